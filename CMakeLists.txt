@@ -1,0 +1,31 @@
+cmake_minimum_required(VERSION 3.25)
+project(dlock VERSION 0.1.0 DESCRIPTION "Distributed locks for C++" LANGUAGES CXX)
+
+option(DLOCK_WITH_REDIS "Build the redis:// store" ON)
+option(DLOCK_WITH_FILE "Build the file:// store" ON)
+option(DLOCK_BUILD_CLI "Build the dlock command" ${PROJECT_IS_TOP_LEVEL})
+option(DLOCK_WARNINGS_AS_ERRORS "Fail the build on a warning in dlock's source" OFF)
+
+if(PROJECT_IS_TOP_LEVEL)
+  option(BUILD_TESTING "Build the tests and the benchmark" ON)
+  if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "Debug, Release or RelWithDebInfo" FORCE)
+  endif()
+  set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+endif()
+set(CMAKE_CXX_EXTENSIONS OFF)
+
+include(GNUInstallDirs)
+include(cmake/Warnings.cmake)
+
+add_subdirectory(src)
+include(cmake/Install.cmake)
+
+if(PROJECT_IS_TOP_LEVEL AND BUILD_TESTING)
+  if(NOT (DLOCK_WITH_REDIS AND DLOCK_WITH_FILE AND DLOCK_BUILD_CLI))
+    message(FATAL_ERROR "The tests need every store and the command; add -DBUILD_TESTING=OFF.")
+  endif()
+  enable_testing()
+  add_subdirectory(tests)
+  add_subdirectory(bench)
+endif()

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <dlock/event.hpp>
+#include <dlock/mutex.hpp>
+#include <dlock/token.hpp>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace dlock {
+
+/// Settings of a client. Later releases may add fields at the end.
+struct ClientOptions {
+  /// How long the store keeps a claim that is not renewed, which is what a crash costs the others.
+  /// From 100 ms to 24 h. Keep it far above the store's round trip and the process's pauses.
+  std::chrono::milliseconds lease = std::chrono::seconds(30);
+
+  /// How long before its lease runs out a holder that cannot renew is told. From 1 ms to half the
+  /// lease; by default a sixth of it.
+  std::optional<std::chrono::milliseconds> notice{};
+
+  /// How long a call waits for a store that this client has never reached. From 1 ms to 24 h.
+  std::chrono::milliseconds connect_timeout = std::chrono::seconds(5);
+
+  /// How long release(), closing, and a wait that has run out wait for the store's answer.
+  /// From 1 ms to 24 h.
+  std::chrono::milliseconds reply_timeout = std::chrono::seconds(2);
+
+  /// Shown to others beside the host and pid. Up to 256 bytes of UTF-8, no control characters.
+  std::string label{};
+
+  /// Used when the URL gives no password.
+  std::string password{};
+
+  Observer observer{};
+};
+
+/// Who holds a lock. A field is empty where the store or another library's holder does not tell.
+/// The text is whatever the store had: escape it before printing. Later releases may add fields.
+struct Holder {
+  std::optional<Token> token{};
+  std::optional<std::string> host{};
+  std::optional<std::int64_t> pid{};
+  std::optional<std::string> label{};
+};
+
+/// The way to one store. Thread-safe, and one per process is enough; copies share everything.
+///
+/// Its mutexes and guards keep it open. When the last of them all is destroyed, releases that are
+/// still under way get ClientOptions::reply_timeout to finish. After fork(), the child's copy
+/// throws Errc::misuse and does nothing to the parent's locks: make a new Client there.
+class Client {
+ public:
+  /// Checks `url` and `options`, and throws Error if they are wrong. It starts no thread and
+  /// connects to no server: the first call that needs the store does.
+  ///
+  ///   mem://NAME     file:///DIR     redis://[[USER]:PASSWORD@]HOST[:PORT][/DB][?prefix=TEXT]
+  explicit Client(std::string_view url, ClientOptions options = {});
+
+  /// Sends nothing. A name is 1 to 255 bytes of UTF-8 without control characters, compared exactly;
+  /// any other throws Errc::invalid_argument.
+  [[nodiscard]] Mutex mutex(std::string_view name, LockOptions options = {}) const;
+
+  /// Who held `name` a moment ago, 1,000 holders at most. It fails as Mutex::try_acquire() does.
+  [[nodiscard]] std::vector<Holder> holders(std::string_view name) const;
+
+ private:
+  friend class detail::Session;
+  explicit Client(std::shared_ptr<detail::Session> session) noexcept;
+  [[nodiscard]] const std::shared_ptr<detail::Session>& session() const;
+
+  std::shared_ptr<detail::Session> session_;
+};
+
+}  // namespace dlock

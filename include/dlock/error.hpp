@@ -1,0 +1,42 @@
+#pragma once
+
+#include <string>
+#include <system_error>
+#include <type_traits>
+
+namespace dlock {
+
+/// Why a call failed or a lock was lost. "Someone else holds it" is never an error.
+/// The numbers are fixed; later releases may add more.
+enum class Errc {
+  invalid_argument = 1,  ///< A bad URL, option or name. Nothing was sent.
+  unavailable = 2,       ///< The store could not be reached, or did not answer in time.
+  access_denied = 3,     ///< Wrong credentials, or missing rights.
+  store_refused = 4,     ///< The store answered that it cannot do it: full, read-only, damaged.
+  name_in_use = 5,       ///< The store keeps something under this name that is not a lock.
+  cancelled = 6,         ///< The wait's stop token fired.
+  misuse = 7,            ///< The call is wrong here, as is unlock() by a thread that does not hold.
+  lease_expired = 8,     ///< Lost: no renewal was confirmed in time.
+  claim_dropped = 9,     ///< Lost: the store no longer has the claim.
+  max_hold_reached = 10  ///< Lost: LockOptions::max_hold ran out.
+};
+
+[[nodiscard]] const std::error_category& error_category() noexcept;
+[[nodiscard]] std::error_code make_error_code(Errc code) noexcept;
+
+/// The exception that dlock throws. Match on code(); what() names the cause and the cure for
+/// people, never holds a password, and may be reworded by any release.
+class Error : public std::system_error {
+ public:
+  Error(Errc code, const std::string& message);
+
+  [[nodiscard]] const char* what() const noexcept override;
+
+ private:
+  std::runtime_error message_;  // A string that is copied without throwing.
+};
+
+}  // namespace dlock
+
+template <>
+struct std::is_error_code_enum<dlock::Errc> : std::true_type {};

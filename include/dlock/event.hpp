@@ -1,0 +1,38 @@
+#pragma once
+
+#include <chrono>
+#include <dlock/token.hpp>
+#include <functional>
+#include <string>
+#include <system_error>
+
+namespace dlock {
+
+/// Something that happened to one of a client's locks. Later releases may add kinds and fields.
+struct Event {
+  enum class Kind {
+    waiting,   ///< Someone else holds the name, and the caller joined the queue.
+    granted,   ///< `elapsed` is the time since the call began.
+    busy,      ///< The wait ran out; `elapsed` as above.
+    failed,    ///< The wait ended with `error`, cancellation included; `elapsed` as above.
+    retrying,  ///< A request failed with `error` and is being repeated. Once per run of failures.
+    renewed,   ///< The store extended a held lock; `elapsed` is the time since the grant.
+    released,  ///< The holder let go while it still held; `elapsed` is the time since the grant.
+    lost,      ///< `error` says why; `elapsed` is the time since the grant.
+    warning    ///< The store is set up unsafely or slowly; see `message`.
+  };
+
+  Kind kind = Kind::warning;
+  std::string name{};  ///< Empty for a warning about the store as a whole.
+  Token token{};       ///< Set from the grant on.
+  std::chrono::nanoseconds elapsed{};
+  std::error_code error{};
+  std::string message{};  ///< For people, and safe to print. Empty when nothing went wrong.
+};
+
+/// Receives a client's events one at a time, in order, on a thread of their own. It may call into
+/// dlock, and however slow it is, it delays no renewal and no loss notice. What it throws is
+/// ignored. It is not called after the last Client, Mutex and Guard of the client are destroyed.
+using Observer = std::function<void(const Event&)>;
+
+}  // namespace dlock

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <chrono>
+#include <dlock/token.hpp>
+#include <memory>
+#include <stop_token>
+#include <string_view>
+
+namespace dlock {
+
+namespace detail {
+class Hold;
+class Session;
+}  // namespace detail
+
+/// What release() found out.
+enum class Release {
+  held,    ///< The lock was held to the end, and the store has freed it.
+  lost,    ///< The lock had been lost. Work done under it may have overlapped another holder's.
+  unknown  ///< No loss was noticed, but the store did not confirm that it still had the lock.
+};
+
+/// One grant of a lock. It renews itself until it is released, destroyed or lost.
+///
+/// | State    | held() | stop_token() | valid_for()      | release()          |
+/// |----------|--------|--------------|------------------|--------------------|
+/// | held     | true   | not fired    | more than notice | any answer         |
+/// | lost     | false  | fired        | runs down to 0   | lost               |
+/// | released | false  | as it was    | 0                | its earlier answer |
+///
+/// Lost is final. It comes ClientOptions::notice before the store can grant the lock to anyone
+/// else, which is the time that the work has to stop. A frozen process cannot use that time, and a
+/// store can drop a lock early, so send token() with each write.
+///
+/// A Guard is tied to no thread. Its const members may be called from many threads at once, also
+/// while one thread is in release(). One that was moved from, or inherited through fork(), reads
+/// as lost and does nothing to the lock.
+class Guard {
+ public:
+  Guard(Guard&& other) noexcept;
+  /// Lets go of the lock held so far, as the destructor does.
+  Guard& operator=(Guard&& other) noexcept;
+  Guard(const Guard&) = delete;
+  Guard& operator=(const Guard&) = delete;
+
+  /// Sends the release without waiting for the answer; the same client can take the name again at
+  /// once. If this was the last object of its client, the client closes: see Client.
+  ~Guard();
+
+  [[nodiscard]] std::string_view name() const noexcept;
+  [[nodiscard]] Token token() const noexcept;
+
+  /// Reads the local clock, and never the store: cheap, and right at once after a pause.
+  [[nodiscard]] bool held() const noexcept;
+
+  /// For how much longer nobody else can be granted the lock, even if no renewal succeeds.
+  [[nodiscard]] std::chrono::nanoseconds valid_for() const noexcept;
+
+  /// Fires when the lock is lost. Its callbacks run on a thread of the library and may call into
+  /// dlock; a slow one delays no renewal and no other guard's notice.
+  [[nodiscard]] std::stop_token stop_token() const;
+
+  /// Frees the lock and waits for the store, for ClientOptions::reply_timeout at most. A release
+  /// that did not get through is repeated in the background.
+  Release release();
+
+ private:
+  friend class detail::Session;
+  Guard(std::shared_ptr<detail::Session> session, std::shared_ptr<detail::Hold> hold) noexcept;
+  [[nodiscard]] bool ours() const noexcept;
+
+  std::shared_ptr<detail::Session> session_;
+  std::shared_ptr<detail::Hold> hold_;
+};
+
+}  // namespace dlock

@@ -1,0 +1,57 @@
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+find_path(ASIO_INCLUDE_DIR asio.hpp REQUIRED)
+find_path(UTF8CPP_INCLUDE_DIR utf8.h PATH_SUFFIXES utf8cpp REQUIRED)
+
+add_library(dlock STATIC
+  base/text.cpp
+  base/time.cpp
+  core/claim.cpp
+  core/client.cpp
+  core/engine.cpp
+  core/error.cpp
+  core/event_queue.cpp
+  core/guard.cpp
+  core/hold.cpp
+  core/ledger.cpp
+  core/loop.cpp
+  core/loss_notices.cpp
+  core/process.cpp
+  core/session.cpp
+  core/store.cpp
+  core/timing.cpp
+  core/url.cpp
+  recipes/gate.cpp
+  recipes/mutex.cpp
+  stores/registry.cpp)
+add_library(dlock::dlock ALIAS dlock)
+set_target_properties(dlock PROPERTIES POSITION_INDEPENDENT_CODE ON VISIBILITY_INLINES_HIDDEN ON)
+target_compile_features(dlock PUBLIC cxx_std_20)
+target_include_directories(dlock
+  PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+         $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
+  PRIVATE . ${CMAKE_CURRENT_BINARY_DIR})
+target_include_directories(dlock SYSTEM PRIVATE ${ASIO_INCLUDE_DIR} ${UTF8CPP_INCLUDE_DIR})
+target_link_libraries(dlock PRIVATE Threads::Threads fmt::fmt)
+dlock_set_warnings(dlock)
+
+# Asio is all inline functions. Under its own name, ours could be merged by the linker with those
+# of another version in the user's program.
+target_compile_definitions(dlock PRIVATE asio=dlock_asio)
+
+# What the command, the tests and the benchmark need to include this folder's headers.
+add_library(dlock_internal INTERFACE)
+target_include_directories(dlock_internal INTERFACE .)
+target_compile_definitions(dlock_internal INTERFACE asio=dlock_asio)
+target_link_libraries(dlock_internal INTERFACE dlock Threads::Threads fmt::fmt)
+
+include(stores/mem/store.cmake)
+if(DLOCK_WITH_FILE)
+  include(stores/file/store.cmake)
+endif()
+if(DLOCK_WITH_REDIS)
+  include(stores/redis/store.cmake)
+endif()
+if(DLOCK_BUILD_CLI)
+  add_subdirectory(cli)
+endif()

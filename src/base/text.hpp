@@ -1,0 +1,45 @@
+#pragma once
+
+#include <charconv>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace dlock::detail {
+
+/// Whether `text` is valid UTF-8 without control characters.
+bool is_plain(std::string_view text);
+
+/// `text` made safe for a terminal or a log line: control characters and bytes that are not UTF-8
+/// are spelt \xNN, and whatever lies beyond 400 bytes is cut.
+std::string printable(std::string_view text);
+
+/// printable() in double quotes.
+std::string quote(std::string_view text);
+
+std::string_view trim(std::string_view text);
+std::string lower_case(std::string_view text);
+std::vector<std::string_view> split(std::string_view text, char separator);
+
+/// Removes from `text` all up to the first `separator`, and returns what stood before it.
+std::string_view take_until(std::string_view& text, char separator);
+
+/// The entry of `known` that is the fewest edits away from `word`. `known` is not empty.
+std::string_view nearest(std::string_view word, std::span<const std::string_view> known);
+
+/// The number that `text` spells from its first byte to its last, if it does and it fits.
+template <class Integer>
+std::optional<Integer> to_integer(std::string_view text, int base = 10) {
+  Integer value{};
+  const char* const last = std::to_address(text.end());
+  const auto [end, error] = std::from_chars(std::to_address(text.begin()), last, value, base);
+  if (error != std::errc() || end != last) return std::nullopt;
+  return value;
+}
+
+/// What an errno value means.
+std::string describe_errno(int number);
+
+}  // namespace dlock::detail

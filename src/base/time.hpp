@@ -1,0 +1,44 @@
+#pragma once
+
+#include <chrono>
+#include <ctime>
+#include <string>
+
+namespace dlock::detail {
+
+using Duration = std::chrono::nanoseconds;
+
+/// The clock that leases are counted on. Unlike steady_clock it runs on while the machine is
+/// suspended, as the store's clock does. All processes of a host share it.
+struct BootClock {
+  using duration = Duration;
+  using rep = duration::rep;
+  using period = duration::period;
+  using time_point = std::chrono::time_point<BootClock>;
+  static constexpr bool is_steady = true;
+
+  static time_point now() noexcept;
+};
+
+using Instant = BootClock::time_point;
+
+inline constexpr Instant never = Instant::max();
+inline constexpr Duration for_ever = Duration::max();
+
+/// `from + span`, or `never` if that is out of range. `span` is not negative.
+constexpr Instant after(Instant from, Duration span) {
+  return span >= never - from ? never : from + span;
+}
+
+/// The first multiple of `period` after `now`. Work that is put on such ticks falls due together,
+/// and so shares a request.
+constexpr Instant next_tick(Instant now, Duration period) {
+  return now - now.time_since_epoch() % period + period;
+}
+
+timespec to_timespec(Duration span) noexcept;
+
+/// For messages: "250ms", "1.5s".
+std::string describe(std::chrono::duration<double> span);
+
+}  // namespace dlock::detail

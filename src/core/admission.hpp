@@ -1,0 +1,37 @@
+// The one rule that says which claims of a name hold it together.
+#pragma once
+
+#include <cstdint>
+
+namespace dlock::detail {
+
+/// How a claim wants its name. Stores write these numbers down: never change one.
+enum class Mode : std::uint8_t { exclusive = 0, shared = 1, permit = 2 };
+
+struct Terms {
+  Mode mode = Mode::exclusive;
+  std::uint32_t limit = 0;  ///< How many permits there are; 0 in the other modes.
+
+  friend bool operator==(Terms, Terms) = default;
+};
+
+/// Walks the queue of one name from its front.
+class Admission {
+ public:
+  /// Whether a claim is admitted behind those counted so far. Counts it either way.
+  bool admit(Terms terms) {
+    if (ahead_ == 0) first_ = terms;
+    alike_ = alike_ && terms == first_;
+    const std::uint64_t ahead = ahead_++;
+    if (ahead == 0) return true;
+    if (!alike_) return false;
+    return terms.mode == Mode::shared || (terms.mode == Mode::permit && ahead < terms.limit);
+  }
+
+ private:
+  Terms first_;
+  std::uint64_t ahead_ = 0;
+  bool alike_ = true;
+};
+
+}  // namespace dlock::detail

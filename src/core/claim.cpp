@@ -1,0 +1,340 @@
+#include "core/claim.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+namespace dlock::detail {
+namespace {
+
+constexpr Instant at_once{};
+
+bool creates(Verb verb) {
+  return verb == Verb::enqueue || verb == Verb::attempt;
+}
+
+bool renews(Verb verb) {
+  return creates(verb) || verb == Verb::renew;
+}
+
+}  // namespace
+
+Claim::Claim(const Timing& timing, Instant now, Duration wait, Duration max_hold, bool reached)
+    : timing_(&timing),
+      started_at_(now),
+      wait_until_(after(now, wait)),
+      max_hold_(max_hold),
+      reached_(reached) {}
+
+Claim Claim::inspection(const Timing& timing, Instant now, bool reached) {
+  Claim claim(timing, now, Duration::zero(), for_ever, reached);
+  claim.inspecting_ = true;
+  return claim;
+}
+
+// Deadlines
+
+Instant Claim::notice_at() const {
+  return std::min(attempt_.confirmed + timing_->usable(), after(granted_at_, max_hold_));
+}
+
+Instant Claim::valid_until() const {
+  return dropped_ ? at_once : notice_at() + timing_->notice;
+}
+
+Instant Claim::give_up_at() const {
+  if (!reached_) return started_at_ + timing_->connect_timeout;
+  return after(wait_until_, timing_->reply_timeout);
+}
+
+Instant Claim::surely_dead_at() const {
+  // The request may have been slow on its way, and the store's clock may run slow.
+  return attempt_.last_renewed + timing_->lease + timing_->lease / 100 + timing_->reply_timeout;
+}
+
+Instant Claim::send_at() const {
+  switch (phase_) {
+    case Phase::leaving:
+    case Phase::withdrawing:
+      // It need not wait for an earlier request's answer: the store keeps their order.
+      return attempt_.withdrawal_in_flight ? never : retry_at_;
+    case Phase::lost:
+    case Phase::over:
+      return never;
+    default:
+      break;
+  }
+  if (attempt_.in_flight) return never;
+  if (failures_ > 0 || phase_ == Phase::asking || phase_ == Phase::confirming) return retry_at_;
+  if (attempt_.look_again) return at_once;
+  const Instant renewal = timing_->renewal_after(attempt_.confirmed);
+  return phase_ == Phase::waiting && first_in_line_ ? std::min(renewal, check_at_) : renewal;
+}
+
+Instant Claim::wake_at() const {
+  Instant deadline = never;
+  if (phase_ == Phase::waiting) {
+    deadline = wait_until_;
+  } else if (acquiring()) {
+    deadline = give_up_at();
+  } else if (phase_ == Phase::holding) {
+    deadline = notice_at();
+  } else if (phase_ == Phase::lost) {
+    deadline = valid_until();
+  } else if (phase_ == Phase::withdrawing) {
+    deadline = std::min(answer_release_by_, surely_dead_at());
+  }
+  return std::min(deadline, send_at());
+}
+
+void Claim::check_deadlines(Instant now) {
+  if (phase_ == Phase::waiting && now >= wait_until_) {
+    withdraw(Phase::leaving);
+    // If this process was frozen past the end of its wait, the store still gets time to answer.
+    wait_until_ = now;
+  }
+  if (acquiring() && now >= give_up_at()) fail(Errc::unavailable);
+  if (phase_ == Phase::holding && now >= notice_at()) expire();
+  if (phase_ == Phase::lost && now >= valid_until()) withdraw(Phase::withdrawing);
+  if (phase_ == Phase::withdrawing) {
+    if (attempt_.creations == 0 || now >= surely_dead_at()) phase_ = Phase::over;
+  }
+  if (phase_ == Phase::over || now >= answer_release_by_) settle_release(Release::unknown);
+}
+
+// Output
+
+std::optional<Claim::Step> Claim::next(Instant now) {
+  check_deadlines(now);
+  if (untold_ != 0) {
+    // In the order of the enumeration, which is the order in which things can happen.
+    const int first = std::countr_zero(untold_);
+    untold_ = static_cast<std::uint8_t>(untold_ & ~(1U << first));
+    return Step{.news = static_cast<News>(first)};
+  }
+  if (now >= send_at()) return send(now);
+  return std::nullopt;
+}
+
+Claim::Step Claim::send(Instant now) {
+  if (phase_ == Phase::leaving || phase_ == Phase::withdrawing) {
+    attempt_.withdrawal_in_flight = true;
+    ++attempt_.withdrawals;
+    return {.send = Verb::withdraw};
+  }
+  Verb verb = Verb::renew;
+  if (inspecting_) {
+    verb = Verb::inspect;
+  } else if (phase_ == Phase::asking) {
+    // An earlier enqueue may have arrived, in which case an attempt finds it and says `queued`.
+    verb = now >= wait_until_ ? Verb::attempt : Verb::enqueue;
+    ++attempt_.creations;
+  } else if (phase_ == Phase::waiting && now < timing_->renewal_after(attempt_.confirmed)) {
+    verb = Verb::check;
+  }
+  if (renews(verb)) attempt_.last_renewed = now;
+  attempt_.in_flight = true;
+  attempt_.asked_as_holder = phase_ == Phase::holding;
+  attempt_.look_again = false;
+  return {.send = verb, .new_id = std::exchange(needs_new_id_, false)};
+}
+
+void Claim::tell(News news) {
+  untold_ = static_cast<std::uint8_t>(untold_ | 1U << static_cast<unsigned>(news));
+}
+
+bool Claim::withdrawal_delayed() const {
+  return phase_ == Phase::withdrawing && !attempt_.withdrawal_in_flight;
+}
+
+// Input from the store
+
+void Claim::on_answer(Instant now, Verb verb, const Answer& answer) {
+  // An answer that comes after the deadline must not bring a lost guard back.
+  if (phase_ == Phase::holding && now >= notice_at()) expire();
+  (verb == Verb::withdraw ? attempt_.withdrawal_in_flight : attempt_.in_flight) = false;
+  if (phase_ == Phase::over) return;
+  if (answer.status == Status::failed) {
+    on_failure(now, verb, answer);
+    return;
+  }
+  if (!std::exchange(reached_, true)) wait_until_ = std::max(wait_until_, now);
+  failures_ = 0;
+  failure_.reset();
+  retry_at_ = at_once;
+  if (verb == Verb::withdraw) {
+    on_withdrawn(now, answer.status);
+    return;
+  }
+
+  const bool stored = answer.status == Status::held || answer.status == Status::queued;
+  attempt_.stored = attempt_.stored || stored;
+  // Count from when we asked, not from when the answer came. The store started its timer somewhere
+  // in between, and a slow answer must not let the guard outlive the store's record.
+  const Instant confirmed =
+      stored && renews(verb) ? std::max(attempt_.confirmed, answer.safe_from) : attempt_.confirmed;
+  if (phase_ == Phase::holding) {
+    on_answer_to_holder(answer, confirmed);
+  } else if (phase_ < Phase::leaving) {
+    attempt_.confirmed = confirmed;
+    on_answer_to_waiter(now, answer);
+  }
+}
+
+void Claim::on_answer_to_waiter(Instant now, const Answer& answer) {
+  switch (answer.status) {
+    case Status::held:
+      grant_or_confirm(now, answer.token);
+      break;
+    case Status::queued:
+      phase_ = Phase::waiting;
+      check_at_ = answer.check_at;
+      if (now < wait_until_ && !std::exchange(told_waiting_, true)) tell(News::waiting);
+      break;
+    case Status::busy:
+      phase_ = Phase::over;
+      tell(News::busy);
+      break;
+    case Status::listed:
+      phase_ = Phase::over;
+      break;
+    default:
+      start_over();
+  }
+}
+
+void Claim::on_answer_to_holder(const Answer& answer, Instant confirmed) {
+  // A request made before the grant can have been served before it, too.
+  const bool overtaken = answer.status == Status::queued && !attempt_.asked_as_holder;
+  if (!overtaken && (answer.status != Status::held || answer.token != token_)) {
+    dropped_ = true;
+    lose(Errc::claim_dropped);
+  } else if (confirmed > attempt_.confirmed) {
+    attempt_.confirmed = confirmed;
+    tell(News::renewed);
+  }
+}
+
+void Claim::on_withdrawn(Instant now, Status stood) {
+  if (phase_ == Phase::leaving) {
+    if (stood == Status::absent) {
+      start_over();  // Nothing shows that anyone holds the name, so ask one last time.
+      return;
+    }
+    tell(News::busy);
+  } else if (stood == Status::held) {
+    settle_release(Release::held);
+  } else if (answer_release_by_ != never && attempt_.withdrawals == 1 && now < valid_until()) {
+    // Neither an earlier try nor the end of the lease explains it: the store dropped the claim.
+    if (outcome_ != Release::lost) {
+      dropped_ = true;
+      lose(Errc::claim_dropped);
+    }
+    settle_release(Release::lost);
+  }
+  phase_ = Phase::over;
+}
+
+void Claim::on_failure(Instant now, Verb verb, const Answer& answer) {
+  const Failure& failure = *answer.failure;
+  if (failure.unsent && creates(verb)) --attempt_.creations;
+  if (failure.unsent && verb == Verb::withdraw) --attempt_.withdrawals;
+  const bool stale = verb != Verb::withdraw && (phase_ == Phase::leaving || phase_ >= Phase::lost);
+  if (stale) return;
+
+  failure_ = answer.failure;
+  retry_at_ = timing_->retry_after(now, ++failures_);
+  const bool refused = failure.kind == Failure::Kind::refused;
+  if (acquiring()) {
+    if (refused || (now >= wait_until_ && failure.kind == Failure::Kind::unreachable)) {
+      fail(failure.code);
+      return;
+    }
+    if (now < wait_until_) retry_at_ = std::min(retry_at_, wait_until_);
+  } else if (phase_ == Phase::withdrawing && refused && !attempt_.stored) {
+    phase_ = Phase::over;  // A store that refuses the claim's removal has refused the claim.
+    return;
+  }
+  if (failures_ == 1) tell(News::retrying);
+}
+
+void Claim::on_grant(Instant now, Token token) {
+  if (phase_ != Phase::asking && phase_ != Phase::waiting) return;
+  // If the id was enqueued twice, the announcement may be of a first life that has lapsed since,
+  // while the confirmation in hand is of a second that is still in the queue.
+  if (attempt_.stored && attempt_.creations == 1) {
+    grant_or_confirm(now, token);
+  } else {
+    hurry(now);
+  }
+}
+
+void Claim::grant_or_confirm(Instant now, Token token) {
+  if (now - attempt_.confirmed > timing_->usable() / 2) {
+    phase_ = Phase::confirming;
+    hurry(now);
+    return;
+  }
+  phase_ = Phase::holding;
+  token_ = token;
+  granted_at_ = now;
+  attempt_.look_again = false;
+  tell(News::granted);
+}
+
+void Claim::start_over() {
+  phase_ = Phase::asking;
+  attempt_ = {};
+  needs_new_id_ = true;
+}
+
+// Input from the client
+
+void Claim::hurry(Instant now) {
+  attempt_.look_again = true;
+  retry_at_ = std::min(retry_at_, now);
+}
+
+void Claim::cancel() {
+  if (acquiring()) fail(Errc::cancelled);
+}
+
+void Claim::expire() {
+  if (phase_ != Phase::holding) return;
+  const bool capped = notice_at() == after(granted_at_, max_hold_);
+  lose(capped ? Errc::max_hold_reached : Errc::lease_expired);
+}
+
+void Claim::release(Instant now, bool was_held) {
+  if (!was_held) expire();
+  if (phase_ != Phase::holding) outcome_ = Release::lost;
+  released_at_ = now;
+  answer_release_by_ = now + timing_->reply_timeout;
+  if (phase_ == Phase::holding || phase_ == Phase::lost) withdraw(Phase::withdrawing);
+}
+
+void Claim::fail(Errc error) {
+  error_ = error;
+  tell(News::failed);
+  withdraw(Phase::withdrawing);
+}
+
+void Claim::lose(Errc error) {
+  error_ = error;
+  phase_ = Phase::lost;
+  tell(News::lost);
+}
+
+void Claim::withdraw(Phase phase) {
+  phase_ = phase;
+  retry_at_ = at_once;
+}
+
+void Claim::settle_release(Release outcome) {
+  if (answer_release_by_ == never) return;
+  answer_release_by_ = never;
+  if (outcome_ != Release::lost) outcome_ = outcome;
+  tell(News::released);
+}
+
+}  // namespace dlock::detail

@@ -1,0 +1,153 @@
+#pragma once
+
+#include <cstdint>
+#include <dlock/guard.hpp>
+#include <memory>
+#include <optional>
+
+#include "base/time.hpp"
+#include "core/store.hpp"
+#include "core/timing.hpp"
+
+namespace dlock::detail {
+
+/// The life of one acquisition, from its first request to its confirmed withdrawal.
+///
+/// It does no I/O and reads no clock. Its driver passes in what happened and when, then calls
+/// next() until that returns nothing, does what each step says, and calls again at wake_at().
+///
+///   asking --> waiting --> confirming --> holding --> lost
+///     |  ^------- lapsed ------'             |          |
+///     '--> leaving (the wait ran out)        v          v
+///             '------------------------> withdrawing --> over
+class Claim {
+ public:
+  enum class Phase : std::uint8_t {
+    asking,       ///< The store has not yet said that it has the claim.
+    waiting,      ///< In the queue.
+    confirming,   ///< Granted, but on evidence too old or too weak to act on.
+    leaving,      ///< The wait ran out. The store's answer decides between busy and an error.
+    holding,      ///< The user has a valid guard.
+    lost,         ///< The user was told. The claim stays while the work stops.
+    withdrawing,  ///< Nobody wants the claim. It is withdrawn until the store confirms that.
+    over
+  };
+
+  /// What the user is to learn.
+  enum class News : std::uint8_t {
+    waiting,
+    granted,
+    busy,
+    failed,    ///< See error().
+    retrying,  ///< See failure().
+    renewed,
+    lost,     ///< See error().
+    released  ///< See outcome().
+  };
+
+  /// One thing for the driver to do.
+  struct Step {
+    std::optional<News> news{};
+    std::optional<Verb> send{};
+    bool new_id = false;  ///< Send under a new id, and drop all news of the old one.
+  };
+
+  /// `reached`: the store has answered this client before. `timing` outlives the claim.
+  Claim(const Timing& timing, Instant now, Duration wait, Duration max_hold, bool reached);
+
+  /// Claims nothing, and asks who holds the name with the patience of a single attempt.
+  static Claim inspection(const Timing& timing, Instant now, bool reached);
+
+  void on_answer(Instant now, Verb verb, const Answer& answer);
+  void on_grant(Instant now, Token token);
+  /// Asks the store where the claim stands, and repeats a failed request, without further delay.
+  void hurry(Instant now);
+  /// Ends the wait. Too late once the lock was granted.
+  void cancel();
+  /// The guard has read its deadline as passed. Its word stands, whatever is confirmed later.
+  void expire();
+  /// `was_held`: the guard still read as held when the user let go.
+  void release(Instant now, bool was_held);
+  /// Only the first of a client's waiters for a name polls the store.
+  void set_first_in_line(bool first) { first_in_line_ = first; }
+
+  std::optional<Step> next(Instant now);
+  [[nodiscard]] Instant wake_at() const;
+
+  [[nodiscard]] Phase phase() const { return phase_; }
+  [[nodiscard]] Token token() const { return token_; }
+  [[nodiscard]] Instant started_at() const { return started_at_; }
+  [[nodiscard]] Instant granted_at() const { return granted_at_; }
+  /// `never` until the user lets go.
+  [[nodiscard]] Instant released_at() const { return released_at_; }
+  [[nodiscard]] bool inspecting() const { return inspecting_; }
+  /// When the guard is lost unless a renewal is confirmed first.
+  [[nodiscard]] Instant notice_at() const;
+  /// Until when nobody else can be granted.
+  [[nodiscard]] Instant valid_until() const;
+  [[nodiscard]] Errc error() const { return error_; }
+  /// Why the latest request failed; null if it did not.
+  [[nodiscard]] const Failure* failure() const { return failure_.get(); }
+  [[nodiscard]] Release outcome() const { return outcome_; }
+  /// Whether a failed withdrawal waits for its next try.
+  [[nodiscard]] bool withdrawal_delayed() const;
+
+ private:
+  [[nodiscard]] bool acquiring() const { return phase_ <= Phase::leaving; }
+  [[nodiscard]] Instant give_up_at() const;
+  [[nodiscard]] Instant surely_dead_at() const;
+  [[nodiscard]] Instant send_at() const;
+
+  void check_deadlines(Instant now);
+  Step send(Instant now);
+  void on_failure(Instant now, Verb verb, const Answer& answer);
+  void on_withdrawn(Instant now, Status stood);
+  void on_answer_to_waiter(Instant now, const Answer& answer);
+  void on_answer_to_holder(const Answer& answer, Instant confirmed);
+  void grant_or_confirm(Instant now, Token token);
+  void start_over();
+  void fail(Errc error);
+  void lose(Errc error);
+  void withdraw(Phase phase);
+  void settle_release(Release outcome);
+  void tell(News news);
+
+  /// What is known about the claim under its present id.
+  struct Attempt {
+    Instant confirmed{};            ///< The store keeps the claim for a lease from here.
+    Instant last_renewed{};         ///< When the latest request that may have renewed it was made.
+    std::uint32_t creations = 0;    ///< Requests that may have created it, or yet may.
+    std::uint32_t withdrawals = 0;  ///< Requests that may have removed it.
+    bool stored = false;            ///< The store has said that it has it.
+    bool in_flight = false;         ///< A request other than a withdrawal is unanswered.
+    bool withdrawal_in_flight = false;
+    bool asked_as_holder = false;  ///< The request in flight was made after the grant.
+    bool look_again = false;       ///< hurry() was called since the latest request was made.
+  };
+
+  const Timing* timing_;
+  Instant started_at_;
+  Instant wait_until_;
+  Duration max_hold_;
+  Instant granted_at_ = never;
+  Instant released_at_ = never;
+  Instant check_at_ = never;
+  Instant retry_at_{};
+  Instant answer_release_by_ = never;
+  Attempt attempt_;
+  Token token_;
+  std::shared_ptr<const Failure> failure_;
+  unsigned failures_ = 0;
+  Errc error_ = Errc::unavailable;
+  Release outcome_ = Release::unknown;
+  std::uint8_t untold_ = 0;  // A bit for each News.
+  Phase phase_ = Phase::asking;
+  bool reached_;
+  bool inspecting_ = false;
+  bool first_in_line_ = false;
+  bool needs_new_id_ = false;
+  bool told_waiting_ = false;
+  bool dropped_ = false;
+};
+
+}  // namespace dlock::detail

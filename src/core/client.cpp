@@ -1,0 +1,25 @@
+#include <dlock/client.hpp>
+#include <dlock/error.hpp>
+
+#include "core/session.hpp"
+
+namespace dlock {
+
+Client::Client(std::string_view url, ClientOptions options)
+    : session_(detail::Session::open(
+          [url](const detail::StoreContext& context) { return detail::open_store(url, context); },
+          std::move(options))) {}
+
+Client::Client(std::shared_ptr<detail::Session> session) noexcept : session_(std::move(session)) {}
+
+const std::shared_ptr<detail::Session>& Client::session() const {
+  if (!session_) throw Error(Errc::misuse, "this Client was moved from; use the one it moved to");
+  return session_;
+}
+
+std::vector<Holder> Client::holders(std::string_view name) const {
+  detail::check_name(name);
+  return session()->holders(name);
+}
+
+}  // namespace dlock

@@ -1,0 +1,308 @@
+#include "core/engine.hpp"
+
+#include <fmt/core.h>
+
+#include <utility>
+
+#include "base/text.hpp"
+
+namespace dlock::detail {
+namespace {
+
+using Kind = Event::Kind;
+using News = Claim::News;
+
+void finish(Caller*& caller, Caller::Result result) {
+  if (caller != nullptr) std::exchange(caller, nullptr)->finish(std::move(result));
+}
+
+std::string why_failed(const Claim& claim) {
+  if (claim.error() == Errc::cancelled) return "the wait was cancelled";
+  if (claim.failure() != nullptr) return claim.failure()->message;
+  return "the store did not answer in time; check that it is up and can be reached from here";
+}
+
+std::string why_lost(const Claim& claim) {
+  if (claim.error() == Errc::max_hold_reached) return "it was held for the longest time allowed";
+  if (claim.error() == Errc::claim_dropped) {
+    return "the store no longer has it: it was deleted or evicted, or the store lost its data";
+  }
+  return "no renewal was confirmed in time: " +
+         (claim.failure() != nullptr ? claim.failure()->message
+                                     : "the store was silent, or this process was paused");
+}
+
+}  // namespace
+
+// Calls from the client
+
+void Engine::acquire(std::shared_ptr<const ClaimSpec> spec, Duration wait, Duration max_hold,
+                     bool cancelled, Caller& caller) {
+  const Instant now = host_->now();
+  Claim claim(timing_, now, wait, max_hold, reached_);
+  if (cancelled) claim.cancel();
+  start(claim, std::move(spec), caller, now);
+}
+
+void Engine::inspect(std::shared_ptr<const ClaimSpec> spec, Caller& caller) {
+  const Instant now = host_->now();
+  start(Claim::inspection(timing_, now, reached_), std::move(spec), caller, now);
+}
+
+void Engine::start(const Claim& claim, std::shared_ptr<const ClaimSpec> spec, Caller& caller,
+                   Instant now) {
+  const Ticket ticket = spec->id.ticket;
+  const auto added =
+      entries_.emplace(ticket, Entry{.claim = claim, .spec = std::move(spec), .caller = &caller});
+  drive(added.first->second, now);
+}
+
+void Engine::cancel(Ticket ticket) {
+  const auto found = entries_.find(ticket);
+  if (found == entries_.end()) return;
+  found->second.claim.cancel();
+  drive(found->second, host_->now());
+}
+
+void Engine::release(Ticket ticket, bool was_held, Caller* caller) {
+  const auto found = entries_.find(ticket);
+  if (found == entries_.end()) {  // It was lost, and has been withdrawn since.
+    finish(caller, {});
+    return;
+  }
+  const Instant now = host_->now();
+  found->second.caller = caller;
+  found->second.claim.release(now, was_held);
+  drive(found->second, now);
+}
+
+Instant Engine::advance() {
+  for (bool flushed = false;; flushed = true) {
+    const Instant now = host_->now();
+    const auto due = [&] { return !timers_.empty() && timers_.begin()->first.first <= now; };
+    if (flushed && !due()) break;
+    while (due()) drive(*timers_.begin()->second, now);
+    store_->flush();
+  }
+  return timers_.empty() ? never : timers_.begin()->first.first;
+}
+
+// News from the store
+
+Engine::Entry* Engine::find(ClaimId id) {
+  const auto found = entries_.find(id.ticket);
+  return found != entries_.end() && found->second.spec->id == id ? &found->second : nullptr;
+}
+
+void Engine::on_answer(const Request& request, Answer answer) {
+  reached_ = reached_ || answer.status != Status::failed;
+  Entry* const entry = find(request.claim->id);
+  if (entry == nullptr) return;
+  const Instant now = host_->now();
+  if (answer.status == Status::listed)
+    finish(entry->caller, {.holders = std::move(answer.holders)});
+  entry->claim.on_answer(now, request.verb, answer);
+  drive(*entry, now);
+}
+
+void Engine::on_grant(ClaimId id, Token token) {
+  Entry* const entry = find(id);
+  if (entry == nullptr) return;
+  const Instant now = host_->now();
+  entry->claim.on_grant(now, token);
+  drive(*entry, now);
+}
+
+void Engine::on_hint(std::string_view name) {
+  const auto line = lines_.find(name);
+  if (line == lines_.end()) return;
+  Entry& first = *line->second.front();
+  first.claim.hurry(host_->now());
+  schedule(first);
+}
+
+void Engine::on_doubt() {
+  const Instant now = host_->now();
+  for (auto& [ticket, entry] : entries_) {
+    entry.claim.hurry(now);
+    schedule(entry);
+  }
+}
+
+void Engine::on_warning(std::string_view name, std::string message) {
+  if (!host_->observed()) return;
+  host_->observe({.kind = Kind::warning, .name = std::string(name), .message = std::move(message)});
+}
+
+// Carrying out a claim's steps
+
+// NOLINTNEXTLINE(misc-no-recursion): one level deep, from a new claim to old ones of its name.
+void Engine::drive(Entry& entry, Instant now) {
+  while (const auto step = entry.claim.next(now)) {
+    if (step->news) tell(entry, *step->news, now);
+    if (step->send) send(entry, *step->send, step->new_id, now);
+  }
+  keep_line(entry);
+  keep_delayed(entry);
+  schedule(entry);
+  if (entry.claim.phase() == Claim::Phase::over) entries_.erase(Ticket{entry.spec->id.ticket});
+}
+
+// NOLINTNEXTLINE(misc-no-recursion)
+void Engine::send(Entry& entry, Verb verb, bool new_id, Instant now) {
+  if (new_id) {
+    auto spec = std::make_shared<ClaimSpec>(*entry.spec);
+    ++spec->id.life;
+    entry.spec = std::move(spec);
+  }
+  if (!delayed_withdrawals_.empty() && (verb == Verb::enqueue || verb == Verb::attempt)) {
+    // A release that waits for its next try goes first, or the client would find itself in the way.
+    const std::string& name = entry.spec->name;
+    auto next = delayed_withdrawals_.lower_bound({name, 0});
+    while (next != delayed_withdrawals_.end() && next->first == name) {
+      Entry& earlier = entries_.at((next++)->second);
+      earlier.claim.hurry(now);
+      drive(earlier, now);
+    }
+  }
+  store_->submit({.verb = verb, .claim = entry.spec});
+}
+
+void Engine::tell(Entry& entry, News news, Instant now) {
+  Claim& claim = entry.claim;
+  switch (news) {
+    case News::waiting:
+      observe(entry, {.kind = Kind::waiting, .elapsed = now - claim.started_at()});
+      break;
+    case News::granted:
+      entry.hold =
+          std::make_shared<Hold>(entry.spec, claim.token(), claim.notice_at(), claim.valid_until());
+      observe(entry, {.kind = Kind::granted, .elapsed = now - claim.started_at()});
+      finish(entry.caller, {.hold = entry.hold});
+      break;
+    case News::busy:
+      observe(entry, {.kind = Kind::busy, .elapsed = now - claim.started_at()});
+      finish(entry.caller, {});
+      break;
+    case News::failed:
+      tell_failure(entry, now);
+      break;
+    case News::retrying:
+      if (const Failure* const failure = claim.failure(); failure != nullptr && host_->observed()) {
+        observe(entry,
+                {.kind = Kind::retrying, .error = failure->code, .message = failure->message});
+      }
+      break;
+    case News::renewed:
+      if (entry.hold->extend(claim.notice_at(), claim.valid_until())) {
+        observe(entry, {.kind = Kind::renewed, .elapsed = now - claim.granted_at()});
+      } else {
+        claim.expire();
+      }
+      break;
+    case News::lost:
+      tell_loss(entry, now);
+      break;
+    case News::released:
+      tell_release(entry);
+      break;
+  }
+}
+
+void Engine::tell_failure(Entry& entry, Instant now) {
+  const Claim& claim = entry.claim;
+  const std::string message =
+      fmt::format("cannot {} {}: {}", claim.inspecting() ? "inspect" : "lock",
+                  quote(entry.spec->name), why_failed(claim));
+  observe(entry, {.kind = Kind::failed,
+                  .elapsed = now - claim.started_at(),
+                  .error = claim.error(),
+                  .message = message});
+  finish(entry.caller, {.error = Error(claim.error(), message)});
+}
+
+void Engine::tell_loss(Entry& entry, Instant now) {
+  const Claim& claim = entry.claim;
+  entry.hold->set_outcome(Release::lost);
+  if (auto source = entry.hold->lose(claim.valid_until()); source.stop_possible()) {
+    host_->announce_loss(std::move(source));
+  }
+  if (!host_->observed()) return;
+  observe(entry, {.kind = Kind::lost,
+                  .elapsed = now - claim.granted_at(),
+                  .error = claim.error(),
+                  .message = fmt::format("lost {}: {}", quote(entry.spec->name), why_lost(claim))});
+}
+
+void Engine::tell_release(Entry& entry) {
+  const Claim& claim = entry.claim;
+  entry.hold->set_outcome(claim.outcome());
+  if (claim.outcome() != Release::lost && host_->observed()) {
+    Event event{.kind = Kind::released, .elapsed = claim.released_at() - claim.granted_at()};
+    if (claim.outcome() == Release::unknown) {
+      event.error = Errc::unavailable;
+      event.message = fmt::format(
+          "the store did not confirm the release of {}; at worst it stays "
+          "taken until its lease ends",
+          quote(entry.spec->name));
+    }
+    observe(entry, std::move(event));
+  }
+  finish(entry.caller, {});
+}
+
+void Engine::observe(const Entry& entry, Event event) {
+  if (!host_->observed() || entry.claim.inspecting()) return;
+  event.name = entry.spec->name;
+  event.token = entry.claim.token();
+  host_->observe(std::move(event));
+}
+
+// Indexes
+
+void Engine::schedule(Entry& entry) {
+  const Instant wake_at = entry.claim.wake_at();
+  Timers::node_type node;
+  if (entry.timer) node = timers_.extract(*entry.timer);
+  entry.timer.reset();
+  if (wake_at == never) return;
+  const Timers::key_type key(wake_at, entry.spec->id.ticket);
+  if (node) {
+    node.key() = key;
+    entry.timer = timers_.insert(std::move(node)).position;
+  } else {
+    entry.timer = timers_.emplace(key, &entry).first;
+  }
+}
+
+void Engine::keep_line(Entry& entry) {
+  const bool waiting = entry.claim.phase() == Claim::Phase::waiting;
+  if (waiting == entry.place.has_value()) return;
+  const auto found = lines_.try_emplace(entry.spec->name).first;
+  Line& line = found->second;
+  if (entry.place) {
+    line.erase(*entry.place);
+    entry.place.reset();
+    entry.claim.set_first_in_line(false);
+  } else {
+    entry.place = line.insert(line.end(), &entry);
+  }
+  if (line.empty()) {
+    lines_.erase(found);
+  } else {
+    line.front()->claim.set_first_in_line(true);
+    schedule(*line.front());
+  }
+}
+
+void Engine::keep_delayed(Entry& entry) {
+  if (entry.claim.withdrawal_delayed() == entry.delayed) return;
+  entry.delayed = !entry.delayed;
+  if (entry.delayed) {
+    delayed_withdrawals_.emplace(entry.spec->name, entry.spec->id.ticket);
+  } else {
+    delayed_withdrawals_.erase({entry.spec->name, entry.spec->id.ticket});
+  }
+}
+
+}  // namespace dlock::detail

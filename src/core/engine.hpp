@@ -1,0 +1,111 @@
+#pragma once
+
+#include <dlock/event.hpp>
+#include <list>
+#include <map>
+#include <optional>
+#include <set>
+#include <string_view>
+#include <unordered_map>
+
+#include "core/claim.hpp"
+#include "core/hold.hpp"
+#include "core/store.hpp"
+#include "core/timing.hpp"
+
+namespace dlock::detail {
+
+/// Someone who waits for the end of a call to the engine.
+class Caller {
+ public:
+  struct Result {
+    std::shared_ptr<Hold> hold{};  ///< Of a grant. With no error either, the name was busy.
+    std::vector<Holder> holders{};
+    std::optional<Error> error{};
+  };
+
+  virtual ~Caller() = default;
+  /// Called once. It must not call the engine.
+  virtual void finish(Result result) = 0;
+};
+
+/// All of one client's claims: it routes answers and the passing of time to each Claim, and carries
+/// out the steps that they return. It is single-threaded, and touches the world only through its
+/// Host and its Store.
+class Engine final : public StoreListener {
+ public:
+  class Host {
+   public:
+    virtual ~Host() = default;
+    virtual Instant now() = 0;
+    [[nodiscard]] virtual bool observed() const = 0;
+    /// These two must not run the user's code before they return.
+    virtual void observe(Event event) = 0;
+    virtual void announce_loss(std::stop_source source) = 0;
+  };
+
+  Engine(const Timing& timing, Host& host) : timing_(timing), host_(&host) {}
+
+  /// Comes before every other call.
+  void attach(Store& store) { store_ = &store; }
+
+  /// `cancelled`: the wait is over before it began, and nothing is sent.
+  void acquire(std::shared_ptr<const ClaimSpec> spec, Duration wait, Duration max_hold,
+               bool cancelled, Caller& caller);
+  void inspect(std::shared_ptr<const ClaimSpec> spec, Caller& caller);
+  void cancel(Ticket ticket);
+  /// Sets the hold's outcome, then finishes `caller`, if there is one.
+  void release(Ticket ticket, bool was_held, Caller* caller);
+
+  /// Does what is due and flushes the store. Returns when to call again at the latest.
+  Instant advance();
+
+  /// Whether every claim is over.
+  [[nodiscard]] bool idle() const { return entries_.empty(); }
+
+  void on_answer(const Request& request, Answer answer) override;
+  void on_grant(ClaimId id, Token token) override;
+  void on_hint(std::string_view name) override;
+  void on_doubt() override;
+  void on_warning(std::string_view name, std::string message) override;
+
+ private:
+  struct Entry;
+  using Timers = std::map<std::pair<Instant, Ticket>, Entry*>;
+  using Line = std::list<Entry*>;
+
+  struct Entry {
+    Claim claim;
+    std::shared_ptr<const ClaimSpec> spec;
+    Caller* caller = nullptr;
+    std::shared_ptr<Hold> hold{};
+    std::optional<Timers::iterator> timer{};
+    std::optional<Line::iterator> place{};
+    bool delayed = false;
+  };
+
+  void start(const Claim& claim, std::shared_ptr<const ClaimSpec> spec, Caller& caller,
+             Instant now);
+  Entry* find(ClaimId id);
+  void drive(Entry& entry, Instant now);
+  void send(Entry& entry, Verb verb, bool new_id, Instant now);
+  void tell(Entry& entry, Claim::News news, Instant now);
+  void tell_failure(Entry& entry, Instant now);
+  void tell_loss(Entry& entry, Instant now);
+  void tell_release(Entry& entry);
+  void observe(const Entry& entry, Event event);
+  void schedule(Entry& entry);
+  void keep_line(Entry& entry);
+  void keep_delayed(Entry& entry);
+
+  Timing timing_;
+  Host* host_;
+  Store* store_ = nullptr;
+  bool reached_ = false;
+  std::unordered_map<Ticket, Entry> entries_;
+  Timers timers_;
+  std::map<std::string, Line, std::less<>> lines_;  // This client's waiters, oldest first.
+  std::set<std::pair<std::string, Ticket>> delayed_withdrawals_;
+};
+
+}  // namespace dlock::detail

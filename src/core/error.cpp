@@ -1,0 +1,56 @@
+#include <dlock/error.hpp>
+
+namespace dlock {
+namespace {
+
+class Category final : public std::error_category {
+ public:
+  [[nodiscard]] const char* name() const noexcept override { return "dlock"; }
+
+  [[nodiscard]] std::string message(int code) const override {
+    switch (static_cast<Errc>(code)) {
+      case Errc::invalid_argument:
+        return "invalid argument";
+      case Errc::unavailable:
+        return "the store is unavailable";
+      case Errc::access_denied:
+        return "the store denied access";
+      case Errc::store_refused:
+        return "the store refused the request";
+      case Errc::name_in_use:
+        return "the name is in use for something that is not a lock";
+      case Errc::cancelled:
+        return "the wait was cancelled";
+      case Errc::misuse:
+        return "the call is not allowed in this state";
+      case Errc::lease_expired:
+        return "the lease could not be renewed in time";
+      case Errc::claim_dropped:
+        return "the store dropped the claim";
+      case Errc::max_hold_reached:
+        return "the longest allowed hold is over";
+    }
+    return "unknown dlock error";
+  }
+};
+
+}  // namespace
+
+const std::error_category& error_category() noexcept {
+  // Never destroyed: a client with static storage may still report errors while the process exits.
+  static const Category& category = *new Category;  // NOLINT(bugprone-unhandled-exception-at-new)
+  return category;
+}
+
+std::error_code make_error_code(Errc code) noexcept {
+  return {static_cast<int>(code), error_category()};
+}
+
+Error::Error(Errc code, const std::string& message)
+    : std::system_error(make_error_code(code)), message_(message) {}
+
+const char* Error::what() const noexcept {
+  return message_.what();
+}
+
+}  // namespace dlock

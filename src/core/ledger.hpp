@@ -1,0 +1,80 @@
+// The queue logic of the stores that keep claims in plain tables on this host.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/process.hpp"
+#include "core/store.hpp"
+
+namespace dlock::detail {
+
+/// A claim as it is stored.
+struct LedgerRow {
+  std::string name;
+  Identity owner;
+  ClaimId id;
+  Terms terms;
+  Token token{};  ///< None while it waits.
+  Instant renewed{};
+  Instant expires{};
+  std::int64_t beacon = 0;  ///< The table's own means to tell whether the owner lives.
+};
+
+/// The rows of a store, which nobody else changes while a Ledger works on them.
+class LedgerTable {
+ public:
+  virtual ~LedgerTable() = default;
+
+  virtual std::optional<LedgerRow> find(std::string_view client, ClaimId id) = 0;
+  /// Shows the rows of `name`, oldest first, for as long as `visit` returns true.
+  virtual void scan(std::string_view name, const std::function<bool(const LedgerRow&)>& visit) = 0;
+  virtual void append(const LedgerRow& row) = 0;
+  /// Stores the token and the times.
+  virtual void update(const LedgerRow& row) = 0;
+  virtual void erase(const LedgerRow& row) = 0;
+  virtual Token next_token() = 0;
+  /// Whether the process that made a row has surely ended.
+  virtual bool orphaned(const LedgerRow& row) = 0;
+};
+
+/// Serves one client's requests from a table, as of one instant.
+class Ledger {
+ public:
+  /// `now` was read after the table was locked. Waiters are told to check at `check_at`, or sooner
+  /// if a claim ahead of them expires sooner.
+  Ledger(LedgerTable& table, const Identity& self, Duration lease, Instant now, Instant check_at)
+      : table_(&table), self_(&self), lease_(lease), now_(now), check_at_(check_at) {}
+
+  Answer serve(const Request& request);
+
+  /// The waiters that were admitted. The store tells them once the changes are durable.
+  [[nodiscard]] const std::vector<LedgerRow>& admitted() const { return admitted_; }
+
+ private:
+  /// A name's queue, after its dead were cleared and its waiters admitted.
+  struct Queue {
+    Admission admission;
+    Instant first_expiry = never;
+  };
+
+  Answer enter(const Request& request);
+  Answer withdraw(const ClaimSpec& claim);
+  Answer inspect(std::string_view name);
+  Answer standing(const LedgerRow& row, const Queue& queue) const;
+  Queue advance(std::string_view name);
+  std::optional<std::uint32_t> limit_in_use(std::string_view name);
+  bool alive(const LedgerRow& row);
+
+  LedgerTable* table_;
+  const Identity* self_;
+  Duration lease_;
+  Instant now_;
+  Instant check_at_;
+  std::vector<LedgerRow> admitted_;
+};
+
+}  // namespace dlock::detail

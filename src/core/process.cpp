@@ -1,0 +1,88 @@
+#include "core/process.hpp"
+
+#include <fmt/core.h>
+#include <pthread.h>
+#include <sys/random.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <csignal>
+#include <dlock/error.hpp>
+
+#include "base/descriptor.hpp"
+#include "base/text.hpp"
+
+namespace dlock::detail {
+namespace {
+
+constexpr std::size_t longest_label = 256;
+
+std::string host_name() {
+  utsname system{};
+  checked(uname(&system), "uname");
+  std::string name = printable(static_cast<const char*>(system.nodename));
+  std::ranges::replace(name, ' ', '_');
+  return name;
+}
+
+class SignalsBlocked {
+ public:
+  SignalsBlocked() {
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before_);
+  }
+  SignalsBlocked(const SignalsBlocked&) = delete;
+  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
+  ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+ private:
+  sigset_t before_{};
+};
+
+}  // namespace
+
+Identity Identity::make(std::string label) {
+  if (label.size() > longest_label) {
+    throw Error(Errc::invalid_argument, fmt::format("the label has {} bytes; shorten it to {}",
+                                                    label.size(), longest_label));
+  }
+  if (!is_plain(label)) {
+    throw Error(
+        Errc::invalid_argument,
+        fmt::format("the label {} has a control character or is not UTF-8; remove the bytes "
+                    "shown as \\xNN",
+                    quote(label)));
+  }
+  constexpr std::int64_t twelve_digits = 0xffff'ffff'ffff;
+  return {.client = fmt::format("{:012x}{:012x}", random_number() & twelve_digits,
+                                random_number() & twelve_digits),
+          .host = host_name(),
+          .pid = getpid(),
+          .label = std::move(label)};
+}
+
+unsigned fork_generation() noexcept {
+  static std::atomic<unsigned> generation = 0;
+  [[maybe_unused]] static const int registered =
+      pthread_atfork(nullptr, nullptr, [] { generation.fetch_add(1, std::memory_order_relaxed); });
+  return generation.load(std::memory_order_relaxed);
+}
+
+std::thread start_thread(const char* name, std::function<void()> body) {
+  const SignalsBlocked blocked;  // The new thread inherits the mask.
+  return std::thread([name, body = std::move(body)] {
+    pthread_setname_np(pthread_self(), name);
+    body();
+  });
+}
+
+std::int64_t random_number() {
+  std::uint64_t bits = 0;
+  checked(getentropy(&bits, sizeof bits), "getentropy");
+  return static_cast<std::int64_t>(bits >> 1);
+}
+
+}  // namespace dlock::detail

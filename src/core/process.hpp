@@ -1,0 +1,31 @@
+// What the library needs to know and do about the process that it lives in.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <thread>
+
+namespace dlock::detail {
+
+/// Who makes a client's claims.
+struct Identity {
+  /// A new random id, with this host and process. Throws Errc::invalid_argument for a bad label.
+  static Identity make(std::string label);
+
+  std::string client;  ///< 24 random hex digits.
+  std::string host;    ///< Plain text without spaces.
+  std::int64_t pid = 0;
+  std::string label;
+};
+
+/// Differs in a forked child from what it was in the parent, if the parent has asked before.
+unsigned fork_generation() noexcept;
+
+/// A thread on which every signal is blocked, so that it takes none that is meant for the program.
+std::thread start_thread(const char* name, std::function<void()> body);
+
+/// 63 bits from the system's source of randomness.
+std::int64_t random_number();
+
+}  // namespace dlock::detail

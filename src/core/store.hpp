@@ -1,0 +1,117 @@
+// The private interface between the core and a store. docs/architecture.md explains its use.
+#pragma once
+
+#include <cstdint>
+#include <dlock/client.hpp>
+#include <dlock/error.hpp>
+#include <dlock/token.hpp>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/time.hpp"
+#include "core/admission.hpp"
+
+namespace dlock::detail {
+
+/// Numbers a client's acquisitions from 1.
+using Ticket = std::uint64_t;
+
+/// With the client's random id, this names one claim for all time.
+struct ClaimId {
+  Ticket ticket = 0;
+  std::uint32_t life = 0;  ///< Counts the times that the claim lapsed and was queued anew.
+
+  friend auto operator<=>(ClaimId, ClaimId) = default;
+};
+
+struct ClaimSpec {
+  ClaimId id;
+  std::string name;
+  Terms terms;
+};
+
+/// Every verb is safe to repeat, and touches no other claim but to clear dead ones and to admit
+/// waiters whose turn has come.
+enum class Verb : std::uint8_t {
+  enqueue,   ///< Join the queue. If the claim is there already, renew it.
+  attempt,   ///< As enqueue, but answer `busy` instead of joining behind someone.
+  renew,     ///< Give the claim a whole lease again, held or queued. Never creates it.
+  check,     ///< Tell where the claim stands. Neither creates nor renews it.
+  withdraw,  ///< Remove the claim, held or queued, and tell where it stood.
+  inspect    ///< List the holders of the name. There is no claim.
+};
+
+struct Request {
+  Verb verb = Verb::enqueue;
+  std::shared_ptr<const ClaimSpec> claim;
+};
+
+/// What became of a request that was not carried out, as far as the store can tell.
+struct Failure {
+  enum class Kind : std::uint8_t {
+    unreachable,  ///< The store is down just now.
+    interrupted,  ///< No answer came, and asking again may well bring one.
+    refused       ///< The store said no, and will say it again.
+  };
+
+  Kind kind = Kind::interrupted;
+  Errc code = Errc::unavailable;
+  std::string message{};  ///< The cause and the cure, safe to print.
+  bool unsent = false;    ///< The request surely had no effect, and never will.
+};
+
+enum class Status : std::uint8_t { held, queued, busy, absent, listed, failed };
+
+struct Answer {
+  Status status = Status::failed;
+  Token token{};  ///< If held. Withdrawals need not tell.
+  /// If held or queued, and the verb renews: the store keeps the claim for a lease from this local
+  /// instant at least. The time just before sending is right where the request restarts the lease.
+  Instant safe_from{};
+  /// If queued: when to check again, in case the store cannot announce the grant.
+  Instant check_at = never;
+  std::vector<Holder> holders{};             ///< If listed.
+  std::shared_ptr<const Failure> failure{};  ///< If failed.
+};
+
+inline Answer failed(Failure failure) {
+  return {.failure = std::make_shared<const Failure>(std::move(failure))};
+}
+
+Failure limits_disagree(std::uint32_t asked, std::uint32_t in_use);
+
+/// The most holders that `inspect` lists.
+inline constexpr std::size_t most_holders_listed = 1000;
+
+/// Where a store sends its news. Called on the loop only, and never from within Store::submit().
+class StoreListener {
+ public:
+  virtual ~StoreListener() = default;
+
+  /// Exactly one for each request. Those of one claim come in the order of its requests.
+  virtual void on_answer(const Request& request, Answer answer) = 0;
+  /// A queued claim was admitted. This may come early, late, twice or never.
+  virtual void on_grant(ClaimId id, Token token) = 0;
+  /// The first waiter for `name` may have been admitted, or could be now.
+  virtual void on_hint(std::string_view name) = 0;
+  /// Grants may have been missed, or claims dropped: every claim should be looked at.
+  virtual void on_doubt() = 0;
+  virtual void on_warning(std::string_view name, std::string message) = 0;
+};
+
+/// One client's access to a store. Called on the loop only, and never blocks it.
+class Store {
+ public:
+  virtual ~Store() = default;
+
+  /// Takes a request to be sent by the next flush(). Requests for one name take effect in the order
+  /// in which they were submitted. A store repeats nothing by itself: the core does.
+  virtual void submit(Request request) = 0;
+
+  /// Sends what was submitted, merged as far as it can be. Called at the end of each turn.
+  virtual void flush() = 0;
+};
+
+}  // namespace dlock::detail

@@ -1,0 +1,59 @@
+#include "core/timing.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <dlock/error.hpp>
+
+namespace dlock::detail {
+namespace {
+
+using namespace std::chrono_literals;
+using std::chrono::milliseconds;
+
+Duration within(std::string_view what, milliseconds value, milliseconds least, milliseconds most,
+                std::string_view range) {
+  if (value < least || value > most) {
+    throw Error(Errc::invalid_argument,
+                fmt::format("a {} of {} is out of range; choose one from {}", what, describe(value),
+                            range));
+  }
+  return value;
+}
+
+}  // namespace
+
+Timing::Timing(const ClientOptions& options)
+    : lease(within("lease", options.lease, 100ms, 24h, "100ms to 24h")),
+      notice(within("notice", options.notice.value_or(options.lease / 6), 1ms, options.lease / 2,
+                    "1ms to half the lease")),
+      connect_timeout(within("connect timeout", options.connect_timeout, 1ms, 24h, "1ms to 24h")),
+      reply_timeout(within("reply timeout", options.reply_timeout, 1ms, 24h, "1ms to 24h")) {}
+
+Duration Timing::validity() const {
+  return lease - lease / 100 - 2ms;
+}
+
+Instant Timing::renewal_after(Instant confirmed) const {
+  // Somewhat under a third of the lease, so that the answer too arrives within that third.
+  const Duration interval = std::min(lease * 3 / 10, usable() * 2 / 5);
+  const Duration tick = std::min<Duration>(interval / 8, 100ms);
+  return next_tick(confirmed + interval - tick, tick);
+}
+
+Instant Timing::retry_after(Instant now, unsigned failures) const {
+  if (failures <= 1) return now;  // Most often the connection was stale, and a new one works.
+  const Duration longest = std::min<Duration>(lease / 20, 250ms);
+  return next_tick(now, std::min<Duration>(2ms * (1U << std::min(failures, 10U)), longest));
+}
+
+Duration Timing::silence_limit() const {
+  return std::min(reply_timeout, usable() * 2 / 5);
+}
+
+Duration checked_max_hold(const LockOptions& options) {
+  if (!options.max_hold) return for_ever;
+  return within("max hold", *options.max_hold, 1ms, std::chrono::years(10), "1ms to 10 years");
+}
+
+}  // namespace dlock::detail

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <dlock/client.hpp>
+
+#include "base/time.hpp"
+
+namespace dlock::detail {
+
+/// A client's time settings, and the spans that follow from them.
+struct Timing {
+  /// Throws Errc::invalid_argument for settings that are out of range.
+  explicit Timing(const ClientOptions& options);
+
+  Duration lease;
+  Duration notice;
+  Duration connect_timeout;
+  Duration reply_timeout;
+
+  /// The part of a lease that the store's clock surely grants, though it runs 1 % fast and rounds
+  /// to milliseconds.
+  [[nodiscard]] Duration validity() const;
+
+  /// How long after a confirmation a guard reads as held.
+  [[nodiscard]] Duration usable() const { return validity() - notice; }
+
+  /// When to renew a claim that was last confirmed as of `confirmed`.
+  [[nodiscard]] Instant renewal_after(Instant confirmed) const;
+
+  /// When to repeat a request that has now failed `failures` times in a row.
+  [[nodiscard]] Instant retry_after(Instant now, unsigned failures) const;
+
+  /// How long a connection may owe an answer before it is replaced. It leaves time for a renewal
+  /// to be repeated before the loss notice.
+  [[nodiscard]] Duration silence_limit() const;
+};
+
+/// LockOptions::max_hold as a span. Throws Errc::invalid_argument if it is out of range.
+Duration checked_max_hold(const LockOptions& options);
+
+}  // namespace dlock::detail

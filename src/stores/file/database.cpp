@@ -1,0 +1,201 @@
+#include "stores/file/database.hpp"
+
+#include <fmt/core.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+
+#include "base/text.hpp"
+
+namespace dlock::detail::file {
+namespace {
+
+// docs/stores/file.md describes this format.
+constexpr std::int64_t application_id = 0x646c636b;  // "dlck"
+constexpr std::int64_t format_version = 1;
+constexpr const char* schema = R"(
+  CREATE TABLE claims (
+    arrival INTEGER PRIMARY KEY,
+    name    TEXT    NOT NULL,
+    client  TEXT    NOT NULL,
+    ticket  INTEGER NOT NULL,
+    life    INTEGER NOT NULL,
+    mode    INTEGER NOT NULL,
+    permits INTEGER NOT NULL,
+    token   INTEGER NOT NULL,
+    renewed INTEGER NOT NULL,
+    expires INTEGER NOT NULL,
+    beacon  INTEGER NOT NULL,
+    host    TEXT    NOT NULL,
+    pid     INTEGER NOT NULL,
+    label   TEXT    NOT NULL,
+    UNIQUE (client, ticket, life));
+  CREATE INDEX claims_by_name ON claims (name);
+  CREATE INDEX claims_by_expiry ON claims (expires);
+  CREATE TABLE tokens (last INTEGER NOT NULL);
+  INSERT INTO tokens VALUES (0);
+)";
+
+constexpr std::string_view columns =
+    "name, client, ticket, life, mode, permits, token, renewed, expires, beacon, host, pid, label";
+constexpr std::string_view by_id = "client = ? AND ticket = ? AND life = ?";
+
+LedgerRow read_row(const Statement::Rows& rows) {
+  return {.name = rows.text(0),
+          .owner = {.client = rows.text(1),
+                    .host = rows.text(10),
+                    .pid = rows.integer(11),
+                    .label = rows.text(12)},
+          .id = {.ticket = static_cast<Ticket>(rows.integer(2)),
+                 .life = static_cast<std::uint32_t>(rows.integer(3))},
+          .terms = {.mode = static_cast<Mode>(rows.integer(4)),
+                    .limit = static_cast<std::uint32_t>(rows.integer(5))},
+          .token = Token(rows.integer(6)),
+          .renewed = Instant(Duration(rows.integer(7))),
+          .expires = Instant(Duration(rows.integer(8))),
+          .beacon = rows.integer(9)};
+}
+
+std::int64_t number(Instant instant) {
+  return instant.time_since_epoch().count();
+}
+
+std::int64_t number(Ticket ticket) {
+  return static_cast<std::int64_t>(ticket);
+}
+
+/// SQLite would create the file for its owner alone to write, whatever the umask. It must not be
+/// opened here: closing any descriptor of it drops the locks that SQLite holds in this process.
+std::string created_file(const Directory& directory) {
+  std::string path = directory.path() + "/dlock.db";
+  if (::mknod(path.c_str(), S_IFREG | 0666, 0) != 0 && errno != EEXIST) {
+    refuse_path(directory.path(), errno);
+  }
+  return path;
+}
+
+}  // namespace
+
+Database::Database(const Directory& home, std::int64_t beacon)
+    : directory_(home.path()),
+      // In a directory that was made anew this client has no beacon, and lights none: a guardian
+      // that shares the old one would not share it. Its claims there end by their lease alone.
+      beacon_(directory_.id() == home.id() ? beacon : 0),
+      path_(created_file(directory_)),
+      connection_(path_),
+      begin_reading_(connection_, "BEGIN"),
+      begin_writing_(connection_, "BEGIN IMMEDIATE"),
+      commit_(connection_, "COMMIT"),
+      read_token_(connection_, "SELECT last FROM tokens"),
+      write_token_(connection_, "UPDATE tokens SET last = ?"),
+      sweep_(connection_,
+             "DELETE FROM claims WHERE arrival IN "
+             "(SELECT arrival FROM claims WHERE expires <= ? LIMIT 1000)"),
+      find_(connection_, fmt::format("SELECT {} FROM claims WHERE {}", columns, by_id)),
+      scan_(connection_,
+            fmt::format("SELECT {} FROM claims WHERE name = ? ORDER BY arrival", columns)),
+      append_(connection_,
+              fmt::format("INSERT INTO claims ({}) VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?)", columns)),
+      update_(connection_,
+              fmt::format("UPDATE claims SET token = ?, renewed = ?, expires = ? WHERE {}", by_id)),
+      erase_(connection_, fmt::format("DELETE FROM claims WHERE {}", by_id)) {
+  // Commits need not wait for the disk: a power cut ends every holder too, and tokens start again
+  // from the clock. The log is kept short because the first process to open the store reads it.
+  connection_.execute("PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 400");
+  check_format();
+  log_ = FileId::at(path_ + "-wal");
+  log_index_ = FileId::at(path_ + "-shm");
+}
+
+void Database::check_format() {
+  Statement application(connection_, "PRAGMA application_id");
+  Statement version(connection_, "PRAGMA user_version");
+  Statement tables(connection_, "SELECT count(*) FROM sqlite_master");
+  if (application.integer() == 0 && tables.integer() == 0) {
+    connection_.execute("PRAGMA page_size = 1024; PRAGMA journal_mode = WAL; BEGIN IMMEDIATE");
+    if (tables.integer() == 0) {
+      connection_.execute(fmt::format("{} PRAGMA application_id = {}; PRAGMA user_version = {}",
+                                      schema, application_id, format_version)
+                              .c_str());
+    }
+    commit_.run();
+  }
+  if (application.integer() != application_id) {
+    throw Error(
+        Errc::store_refused,
+        fmt::format("{} is another program's database; name another directory", quote(path_)));
+  }
+  if (const std::int64_t found = version.integer(); found != format_version) {
+    throw Error(Errc::store_refused,
+                fmt::format("{} has format {}, and this dlock knows only format {}; upgrade dlock",
+                            quote(path_), found, format_version));
+  }
+}
+
+bool Database::removed() const {
+  return FileId::at(directory_.path()) != directory_.id() || connection_.moved() ||
+         FileId::at(path_ + "-wal") != log_ || FileId::at(path_ + "-shm") != log_index_;
+}
+
+void Database::begin(bool writing) {
+  (writing ? begin_writing_ : begin_reading_).run();
+  last_token_ = read_token_.integer();  // The first read also fixes what the transaction sees.
+  token_issued_ = false;
+}
+
+void Database::commit() {
+  if (token_issued_) write_token_.run(last_token_);
+  commit_.run();
+}
+
+bool Database::roll_back() noexcept {
+  return connection_.roll_back();
+}
+
+void Database::sweep(Instant now) {
+  sweep_.run(number(now));
+}
+
+std::optional<LedgerRow> Database::find(std::string_view client, ClaimId id) {
+  Statement::Rows rows = find_.query(client, number(id.ticket), id.life);
+  if (!rows.next()) return std::nullopt;
+  return read_row(rows);
+}
+
+void Database::scan(std::string_view name, const std::function<bool(const LedgerRow&)>& visit) {
+  Statement::Rows rows = scan_.query(name);
+  while (rows.next()) {
+    if (!visit(read_row(rows))) return;
+  }
+}
+
+void Database::append(const LedgerRow& row) {
+  append_.run(row.name, row.owner.client, number(row.id.ticket), row.id.life,
+              static_cast<std::int64_t>(row.terms.mode), row.terms.limit, row.token.value(),
+              number(row.renewed), number(row.expires), beacon_, row.owner.host, row.owner.pid,
+              row.owner.label);
+}
+
+void Database::update(const LedgerRow& row) {
+  update_.run(row.token.value(), number(row.renewed), number(row.expires), row.owner.client,
+              number(row.id.ticket), row.id.life);
+}
+
+void Database::erase(const LedgerRow& row) {
+  erase_.run(row.owner.client, number(row.id.ticket), row.id.life);
+}
+
+Token Database::next_token() {
+  // The clock keeps tokens rising when the counter was lost; the counter, when the clock went back.
+  const auto clock =
+      std::chrono::floor<std::chrono::microseconds>(std::chrono::system_clock::now());
+  last_token_ = std::max<std::int64_t>(last_token_ + 1, clock.time_since_epoch().count());
+  token_issued_ = true;
+  return Token(last_token_);
+}
+
+bool Database::orphaned(const LedgerRow& row) {
+  return row.beacon != 0 && directory_.beacon_is_out(row.beacon);
+}
+
+}  // namespace dlock::detail::file

@@ -1,0 +1,44 @@
+#include "stores/file/doorbell.hpp"
+
+#include <sys/socket.h>
+
+#include <asio/io_context.hpp>
+#include <asio/local/datagram_protocol.hpp>
+
+#include "base/descriptor.hpp"
+
+namespace dlock::detail::file {
+namespace {
+
+asio::local::datagram_protocol::endpoint address_of(std::string_view client) {
+  constexpr std::size_t longest_id = 64;  // It comes from the store, which anyone may have edited.
+  return std::string(1, '\0').append("dlock-").append(client.substr(0, longest_id));
+}
+
+}  // namespace
+
+Doorbell::Doorbell(const StoreContext& context)
+    : listener_(context.listener),
+      socket_(context.loop->io(),
+              checked(::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), "socket")) {
+  const auto address = address_of(context.identity.client);
+  checked(::bind(socket_.native_handle(), address.data(), static_cast<socklen_t>(address.size())),
+          "bind");
+  listen();
+}
+
+void Doorbell::ring(std::string_view client, std::string_view name) {
+  const auto address = address_of(client);
+  ::sendto(socket_.native_handle(), name.data(), name.size(), MSG_NOSIGNAL, address.data(),
+           static_cast<socklen_t>(address.size()));
+}
+
+void Doorbell::listen() {
+  socket_.async_read_some(asio::buffer(name_), [this](std::error_code error, std::size_t size) {
+    if (error) return;
+    listener_->on_hint({name_.data(), size});
+    listen();
+  });
+}
+
+}  // namespace dlock::detail::file

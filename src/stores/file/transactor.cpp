@@ -1,0 +1,152 @@
+#include "stores/file/transactor.hpp"
+
+#include <fmt/core.h>
+#include <pthread.h>
+#include <sqlite3.h>
+
+#include <algorithm>
+#include <set>
+#include <thread>
+
+#include "base/text.hpp"
+
+namespace dlock::detail::file {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// Nobody announces a holder's death, so the first waiter looks this often.
+constexpr auto poll_period = 50ms;
+
+Failure explain(const SqliteError& error, const std::string& path) {
+  Failure failure{.kind = Failure::Kind::refused, .code = Errc::store_refused};
+  std::string_view cure = "check that its disk works and has free space";
+  switch (error.code()) {
+    case SQLITE_BUSY:
+    case SQLITE_PROTOCOL:
+      failure = {};
+      cure = "a process may be stopped in the middle of a transaction: continue it or end it";
+      break;
+    case SQLITE_FULL:
+      cure = "free some space";
+      break;
+    case SQLITE_CANTOPEN:
+    case SQLITE_PERM:
+    case SQLITE_READONLY:
+      failure.code = Errc::access_denied;
+      cure = "this user must be able to write to the directory and to the dlock.db files in it";
+      break;
+    case SQLITE_CORRUPT:
+    case SQLITE_NOTADB:
+      cure = "once no lock in it is held, remove its dlock.db files";
+      break;
+    default:
+      break;
+  }
+  failure.message =
+      fmt::format("the file store {} failed: {}; {}", quote(path), printable(error.what()), cure);
+  return failure;
+}
+
+}  // namespace
+
+struct Transactor::Registry {
+  Registry() {
+    pthread_atfork([] { registry().close_all(); }, [] { registry().resume(false); },
+                   [] { registry().resume(true); });
+  }
+
+  void close_all() {
+    mutex.lock();
+    for (Transactor* const transactor : all) {
+      transactor->mutex_.lock();
+      transactor->database_.reset();
+    }
+  }
+
+  void resume(bool in_child) {
+    for (Transactor* const transactor : all) transactor->mutex_.unlock();
+    if (in_child) all.clear();
+    mutex.unlock();
+  }
+
+  std::mutex mutex;
+  std::set<Transactor*> all;
+};
+
+Transactor::Registry& Transactor::registry() {
+  // Never destroyed: a client with static storage may outlive any other static object.
+  static Registry& registry = *new Registry;
+  return registry;
+}
+
+Transactor::Transactor(std::string path, Identity identity, Duration lease)
+    : home_(std::move(path)),
+      beacon_(home_.light_beacon()),
+      identity_(std::move(identity)),
+      lease_(lease) {
+  const std::scoped_lock lock(registry().mutex);
+  registry().all.insert(this);
+}
+
+Transactor::~Transactor() {
+  close();
+  const std::scoped_lock lock(registry().mutex);
+  registry().all.erase(this);
+}
+
+void Transactor::close() {
+  const std::scoped_lock lock(mutex_);
+  database_.reset();
+}
+
+bool Transactor::close_if_removed() {
+  const std::scoped_lock lock(mutex_);
+  if (!database_ || !database_->removed()) return false;
+  database_.reset();
+  return true;
+}
+
+Transactor::Result Transactor::serve(std::span<const Request> batch, Instant deadline) {
+  bool writing = !std::ranges::all_of(batch, [](const Request& request) {
+    return request.verb == Verb::check || request.verb == Verb::inspect;
+  });
+  Result result;
+  // SQLite's own busy handler sleeps for milliseconds, a hundred times as long as a transaction.
+  for (Duration pause = 50us;; pause = std::min<Duration>(pause * 3 / 2, 5ms)) {
+    result = {.replaced = close_if_removed() || result.replaced};
+    try_once(batch, writing, result);
+    const bool busy = result.failure && result.failure->kind == Failure::Kind::interrupted;
+    if (!busy || !result.failure->unsent || BootClock::now() >= deadline) return result;
+    writing = true;
+    std::this_thread::sleep_for(pause);
+  }
+}
+
+void Transactor::try_once(std::span<const Request> batch, bool writing, Result& result) {
+  const std::scoped_lock lock(mutex_);
+  bool committing = false;
+  try {
+    if (!database_) database_ = std::make_unique<Database>(home_, beacon_);
+    database_->begin(writing);
+    const Instant now = BootClock::now();
+    if (writing) database_->sweep(now);
+    Ledger ledger(*database_, identity_, lease_, now, next_tick(now, poll_period));
+    for (const Request& request : batch) result.answers.push_back(ledger.serve(request));
+    committing = true;
+    database_->commit();
+    result.admitted = ledger.admitted();
+    return;
+  } catch (const SqliteError& error) {
+    result.failure = explain(error, home_.path());
+  } catch (const Error& error) {
+    result.failure = {.kind = Failure::Kind::refused,
+                      .code = static_cast<Errc>(error.code().value()),
+                      .message = error.what()};
+  }
+  result.failure->unsent = !committing;
+  const bool busy = result.failure->kind == Failure::Kind::interrupted;
+  if (database_ && !(busy && database_->roll_back())) database_.reset();
+}
+
+}  // namespace dlock::detail::file

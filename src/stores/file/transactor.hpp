@@ -1,0 +1,55 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <span>
+#include <vector>
+
+#include "core/ledger.hpp"
+#include "stores/file/database.hpp"
+#include "stores/file/directory.hpp"
+
+namespace dlock::detail::file {
+
+/// Serves a client's requests, a batch to a transaction. It blocks, so it is kept off the loop.
+///
+/// SQLite's connections must not be open across fork(): the child would take the parent's file
+/// locks for its own. So every fork() first closes them all, and they are opened again on demand.
+class Transactor {
+ public:
+  struct Result {
+    std::vector<Answer> answers{};  ///< One for each request, unless the batch failed as a whole.
+    std::vector<LedgerRow> admitted{};
+    std::optional<Failure> failure{};
+    bool replaced = false;  ///< The store was found removed, with all that was in it.
+  };
+
+  /// Makes the directory and lights the client's beacon. Throws Error.
+  Transactor(std::string path, Identity identity, Duration lease);
+  Transactor(const Transactor&) = delete;
+  Transactor& operator=(const Transactor&) = delete;
+  ~Transactor();
+
+  /// Waits for other processes' transactions until `deadline`.
+  Result serve(std::span<const Request> batch, Instant deadline);
+
+  /// Closes the database if it was removed, and says so.
+  bool close_if_removed();
+  void close();
+
+ private:
+  struct Registry;
+  static Registry& registry();
+
+  void try_once(std::span<const Request> batch, bool writing, Result& result);
+
+  Directory home_;
+  std::int64_t beacon_;
+  Identity identity_;
+  Duration lease_;
+
+  std::mutex mutex_;  // Guards database_.
+  std::unique_ptr<Database> database_;
+};
+
+}  // namespace dlock::detail::file

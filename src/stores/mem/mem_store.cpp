@@ -1,0 +1,61 @@
+#include "stores/mem/mem_store.hpp"
+
+#include <utility>
+
+#include "core/ledger.hpp"
+#include "stores/mem/world.hpp"
+
+namespace dlock::detail::mem {
+namespace {
+
+class MemStore final : public Store {
+ public:
+  MemStore(World& world, StoreContext context) : world_(&world), context_(std::move(context)) {
+    const std::scoped_lock lock(world_->mutex);
+    world_->clients.emplace(context_.identity.client, &context_);
+  }
+  MemStore(const MemStore&) = delete;
+  MemStore& operator=(const MemStore&) = delete;
+  ~MemStore() override {
+    const std::scoped_lock lock(world_->mutex);
+    world_->clients.erase(context_.identity.client);
+  }
+
+  void submit(Request request) override { submitted_.push_back(std::move(request)); }
+
+  void flush() override {
+    while (!submitted_.empty()) {
+      for (const Request& request : std::exchange(submitted_, {})) {
+        context_.listener->on_answer(request, serve(request));
+      }
+    }
+  }
+
+ private:
+  Answer serve(const Request& request) {
+    const std::scoped_lock lock(world_->mutex);
+    Ledger ledger(world_->table, context_.identity, context_.timing.lease, BootClock::now(), never);
+    Answer answer = ledger.serve(request);
+    for (const LedgerRow& row : ledger.admitted()) {
+      const auto client = world_->clients.find(row.owner.client);
+      if (client == world_->clients.end()) continue;
+      client->second->loop->post([listener = client->second->listener, id = row.id,
+                                  token = row.token] { listener->on_grant(id, token); });
+    }
+    return answer;
+  }
+
+  World* world_;
+  StoreContext context_;
+  std::vector<Request> submitted_;
+};
+
+}  // namespace
+
+std::unique_ptr<Store> open(const Url& url, const StoreContext& context) {
+  static_cast<void>(url.options({}));
+  const std::string path = url.path();
+  return std::make_unique<MemStore>(World::named(url.place() + (path == "/" ? "" : path)), context);
+}
+
+}  // namespace dlock::detail::mem

@@ -1,0 +1,245 @@
+#include "stores/redis/connection.hpp"
+
+#include <fmt/core.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <array>
+#include <asio/io_context.hpp>
+#include <asio/ip/tcp.hpp>
+#include <deque>
+#include <utility>
+
+#include "base/descriptor.hpp"
+#include "stores/redis/errors.hpp"
+
+namespace dlock::detail::redis {
+
+using asio::ip::tcp;
+using Kind = Failure::Kind;
+
+struct Connection::Link {
+  enum class Stage : std::uint8_t { resolving, connecting, logging_in, ready };
+
+  explicit Link(asio::io_context& io) : socket(io) {}
+
+  Stage stage = Stage::resolving;
+  std::deque<tcp::endpoint> addresses;  // Not yet tried.
+  tcp::socket socket;
+  Reader reader;
+  std::array<char, 16384> input{};
+  std::string output;
+  bool output_blocked = false;
+  bool awaits_auth = false;
+  bool awaits_select = false;
+};
+
+Connection::Connection(const StoreContext& context, const Settings& settings, Handler& handler)
+    : context_(&context),
+      settings_(&settings),
+      handler_(&handler),
+      silence_timer_(context.loop->io()) {}
+
+Connection::~Connection() = default;
+
+bool Connection::ready() const {
+  return link_ && link_->stage == Link::Stage::ready;
+}
+
+void Connection::open() {
+  if (link_) return;
+  link_ = std::make_shared<Link>(context_->loop->io());
+  heard_at_ = BootClock::now();
+  watch_silence();
+  resolve(link_);
+}
+
+void Connection::close() {
+  if (!link_) return;
+  // A reset discards what is still unsent, which could otherwise arrive long after its repeat.
+  std::error_code ignored;
+  static_cast<void>(link_->socket.set_option(tcp::socket::linger(true, 0), ignored));
+  static_cast<void>(link_->socket.close(ignored));
+  link_.reset();
+}
+
+void Connection::fail(Kind kind, std::string_view problem) {
+  fail({.kind = kind,
+        .message = fmt::format("{} Redis at {}: {}; check the address, and that the server is up",
+                               ready() ? "lost the connection to" : "cannot reach",
+                               settings_->server.text(), problem)});
+}
+
+void Connection::fail(Failure failure) {
+  close();
+  handler_->on_closed(std::move(failure));
+}
+
+// Connecting
+
+void Connection::resolve(const LinkPtr& link) {
+  using Found = tcp::resolver::results_type;
+  auto on_found = [this, attempt = std::weak_ptr(link)](std::error_code error, const Found& found) {
+    if (!link_ || link_ != attempt.lock()) return;
+    link_->addresses.assign(found.begin(), found.end());
+    // Start elsewhere each time, so that one dead address does not use up every attempt.
+    const auto first =
+        static_cast<std::ptrdiff_t>(attempts_++ % std::max<std::size_t>(found.size(), 1));
+    std::ranges::rotate(link_->addresses, link_->addresses.begin() + first);
+    connect(LinkPtr(link_), error);
+  };
+  // Asio's own asynchronous resolver is joined on destruction, so a silent name server would
+  // make closing the client hang.
+  auto look_up = [loop = context_->loop, server = settings_->server, on_found] {
+    asio::io_context unused;
+    std::error_code error;
+    Found found = tcp::resolver(unused).resolve(server.host, std::to_string(server.port),
+                                                tcp::resolver::numeric_service, error);
+    loop->post([on_found, error, found = std::move(found)] { on_found(error, found); });
+  };
+  try {
+    start_thread("dlock-resolve", std::move(look_up)).detach();
+  } catch (const std::system_error& error) {
+    context_->loop->post([on_found, code = error.code()] { on_found(code, {}); });
+  }
+}
+
+void Connection::connect(const LinkPtr& link, std::error_code last_error) {
+  link->stage = Link::Stage::connecting;
+  heard_at_ = BootClock::now();
+  watch_silence();
+  for (; !link->addresses.empty(); link->addresses.pop_front()) {
+    const tcp::endpoint address = link->addresses.front();
+    try {
+      // Asio would leave the socket open in every program that this process starts.
+      const int type = SOCK_STREAM | SOCK_CLOEXEC;
+      link->socket = tcp::socket(context_->loop->io(), address.protocol(),
+                                 checked(::socket(address.protocol().family(), type, 0), "socket"));
+      link->socket.non_blocking(true);
+      link->socket.set_option(tcp::no_delay(true));
+      link->socket.set_option(tcp::socket::keep_alive(true));
+    } catch (const std::system_error& error) {
+      last_error = error.code();
+      continue;
+    }
+    link->socket.async_connect(address, [this, link](std::error_code error) {
+      if (link != link_) return;
+      link->addresses.pop_front();
+      error ? connect(link, error) : log_in(link);
+    });
+    return;
+  }
+  fail(Kind::unreachable, last_error.message());
+}
+
+void Connection::log_in(const LinkPtr& link) {
+  link->stage = Link::Stage::logging_in;
+  link->addresses.clear();
+  const auto& [user, password] = settings_->credentials;
+  link->awaits_auth = password || !user.empty();
+  link->awaits_select = settings_->database != 0;
+  if (link->awaits_auth) {
+    link->output = user.empty() ? command({"AUTH", password.value_or("")})
+                                : command({"AUTH", user, password.value_or("")});
+  }
+  if (link->awaits_select) link->output += command({"SELECT", std::to_string(settings_->database)});
+  read(link);
+  // Nothing else is sent until these are answered: it could run as another user, or in database 0.
+  link->output.empty() ? become_ready() : write(link);
+}
+
+void Connection::on_login_reply(Reply reply) {
+  const bool to_auth = std::exchange(link_->awaits_auth, false);
+  if (reply.is_error()) {
+    fail((to_auth ? explain_login_error : explain_error)(settings_->server, reply.text()));
+  } else if (reply.text() != "OK") {
+    throw BadReply("the login was answered with neither OK nor an error");
+  } else if (!to_auth || !link_->awaits_select) {
+    become_ready();
+  }
+}
+
+void Connection::become_ready() {
+  link_->stage = Link::Stage::ready;
+  ever_ready_ = true;
+  handler_->on_ready();
+}
+
+// Traffic
+
+void Connection::read(const LinkPtr& link) {
+  link->socket.async_read_some(
+      asio::buffer(link->input), [this, link](std::error_code error, std::size_t bytes) {
+        if (link != link_) return;
+        error ? fail(Kind::interrupted, error.message()) : take_replies(link, bytes);
+      });
+}
+
+void Connection::take_replies(const LinkPtr& link, std::size_t bytes) {
+  try {
+    link->reader.feed({link->input.data(), bytes});
+    while (const Reader::Owned reply = link->reader.next()) {
+      heard_at_ = BootClock::now();  // Not for every byte: a trickle is as bad as silence.
+      ready() ? handler_->on_reply(Reply(*reply)) : on_login_reply(Reply(*reply));
+      if (link != link_) return;
+    }
+  } catch (const BadReply& bad) {
+    fail({.kind = Kind::unreachable,
+          .message =
+              fmt::format("{} does not answer as Redis does ({}); check the host and the port",
+                          settings_->server.text(), bad.what())});
+    return;
+  }
+  read(link);
+}
+
+void Connection::send(std::string_view commands) {
+  if (!handler_->awaiting()) heard_at_ = BootClock::now();
+  watch_silence();
+  link_->output += commands;
+  if (!link_->output_blocked) write(link_);
+}
+
+void Connection::write(const LinkPtr& link) {
+  std::error_code error;
+  link->output.erase(0, link->socket.write_some(asio::buffer(link->output), error));
+  // Any other error is left for the read to report, after the replies that did arrive.
+  link->output_blocked = !link->output.empty();
+  if (!link->output_blocked || (error && error != asio::error::would_block)) return;
+  link->socket.async_wait(tcp::socket::wait_write, [this, link](std::error_code) {
+    if (link == link_) write(link);
+  });
+}
+
+// Silence
+
+Instant Connection::silent_at() const {
+  // A name server may take its time; and before the first contact no lease is at stake.
+  const bool patient = !ever_ready_ || link_->stage == Link::Stage::resolving;
+  const Timing& timing = context_->timing;
+  const auto shares = static_cast<Duration::rep>(std::max<std::size_t>(link_->addresses.size(), 1));
+  return heard_at_ + (patient ? timing.connect_timeout / shares : timing.silence_limit());
+}
+
+void Connection::watch_silence() {
+  const Instant deadline = silent_at();
+  if (deadline >= watching_until_) return;  // The check that is due earlier will look again.
+  watching_until_ = deadline;
+  silence_timer_.expires_after(deadline - BootClock::now());
+  silence_timer_.async_wait([this](std::error_code cancelled) {
+    if (!cancelled) on_silence_check();
+  });
+}
+
+void Connection::on_silence_check() {
+  watching_until_ = never;
+  if (!link_ || (ready() && !handler_->awaiting())) return;
+  const Duration silence = BootClock::now() - heard_at_;
+  if (heard_at_ + silence < silent_at()) {
+    watch_silence();
+  } else {
+    fail(ready() ? Kind::interrupted : Kind::unreachable, "no answer for " + describe(silence));
+  }
+}
+
+}  // namespace dlock::detail::redis

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <asio/steady_timer.hpp>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "core/store_context.hpp"
+#include "stores/redis/resp.hpp"
+#include "stores/redis/settings.hpp"
+
+namespace dlock::detail::redis {
+
+/// A connection to one server that can be opened again and again. It logs in, selects the
+/// database, and gives up on a server that stays silent. It lives on the loop.
+class Connection {
+ public:
+  /// None of these is called from within a member of Connection.
+  class Handler {
+   public:
+    virtual ~Handler() = default;
+    virtual void on_ready() = 0;
+    /// May throw BadReply, which closes the connection.
+    virtual void on_reply(Reply reply) = 0;
+    /// Whatever was sent and not answered may or may not have been carried out.
+    virtual void on_closed(Failure failure) = 0;
+    /// Whether the server owes a reply.
+    [[nodiscard]] virtual bool awaiting() const = 0;
+  };
+
+  /// All three outlive the connection.
+  Connection(const StoreContext& context, const Settings& settings, Handler& handler);
+  Connection(const Connection&) = delete;
+  Connection& operator=(const Connection&) = delete;
+  ~Connection();
+
+  /// Starts to connect, unless it is open or opening. on_ready() or on_closed() follows.
+  void open();
+  [[nodiscard]] bool ready() const;
+  /// When ready(), and before the handler counts these commands as awaited.
+  void send(std::string_view commands);
+  /// Without a call to on_closed().
+  void close();
+
+ private:
+  struct Link;
+  using LinkPtr = std::shared_ptr<Link>;
+
+  void resolve(const LinkPtr& link);
+  void connect(const LinkPtr& link, std::error_code last_error);
+  void log_in(const LinkPtr& link);
+  void on_login_reply(Reply reply);
+  void become_ready();
+  void read(const LinkPtr& link);
+  void take_replies(const LinkPtr& link, std::size_t bytes);
+  void write(const LinkPtr& link);
+  void watch_silence();
+  void on_silence_check();
+  [[nodiscard]] Instant silent_at() const;
+  void fail(Failure::Kind kind, std::string_view problem);
+  void fail(Failure failure);
+
+  const StoreContext* context_;
+  const Settings* settings_;
+  Handler* handler_;
+  LinkPtr link_;  // The present attempt. Handlers of earlier ones find that they are not it.
+  asio::steady_timer silence_timer_;
+  Instant watching_until_ = never;
+  Instant heard_at_{};
+  bool ever_ready_ = false;
+  unsigned attempts_ = 0;
+};
+
+}  // namespace dlock::detail::redis

@@ -1,0 +1,77 @@
+#include "stores/redis/keys.hpp"
+
+#include <fmt/core.h>
+
+#include <cstdint>
+
+namespace dlock::detail::redis {
+namespace {
+
+constexpr auto npos = std::string_view::npos;
+constexpr unsigned slots = 16384;
+
+/// CRC-16/XMODEM, which can be continued from an earlier result.
+std::uint16_t crc16(std::string_view text, std::uint16_t crc = 0) {
+  for (const char byte : text) {
+    crc ^= static_cast<std::uint16_t>(static_cast<unsigned char>(byte) << 8);
+    for (int bit = 0; bit < 8; ++bit) {
+      crc = static_cast<std::uint16_t>((crc << 1) ^ ((crc & 0x8000) != 0 ? 0x1021 : 0));
+    }
+  }
+  return crc;
+}
+
+/// What stands in the first pair of braces; empty if Redis would hash the whole key.
+std::string_view hash_tag(std::string_view key) {
+  const std::size_t open = key.find('{');
+  const std::size_t close = key.find('}', open);
+  return close == npos ? std::string_view() : key.substr(open + 1, close - open - 1);
+}
+
+/// Four letters from '@' to 'O' that, put after text whose checksum is `crc`, give it `slot`. They
+/// are the first such in alphabetical order, and there always are some.
+std::string letters_for_slot(std::uint16_t crc, unsigned slot) {
+  std::string letters(4, '@');
+  for (unsigned number = 0; crc16(letters, crc) % slots != slot;) {
+    ++number;
+    for (unsigned i = 0; i < 4; ++i)
+      letters[3 - i] = static_cast<char>('@' + ((number >> 4 * i) & 15));
+  }
+  return letters;
+}
+
+}  // namespace
+
+unsigned slot_of(std::string_view key) {
+  const std::string_view tag = hash_tag(key);
+  return crc16(tag.empty() ? key : tag) % slots;
+}
+
+std::string queue_key(std::string_view key) {
+  constexpr std::string_view suffix = "\x1fqueue";
+  std::string out;
+  out.reserve((2 * key.size()) + suffix.size() + 4);
+  out.append(key).append(suffix);
+  if (key.find('{') == npos && key.find('}') == npos) {
+    out.append("{").append(key).append("}");
+  } else if (hash_tag(key).empty()) {
+    // Its stray brace would spoil any tag, so the whole key is made to hash alike.
+    out += letters_for_slot(crc16(out), slot_of(key));
+  }
+  return out;
+}
+
+std::string counter_key(std::string_view prefix) {
+  return fmt::format("{}\x1ftoken", prefix);
+}
+
+std::string grant_channel(std::string_view client) {
+  return fmt::format("dlock:{}", client);
+}
+
+std::array<std::string, 2> peer_channels(std::string_view key) {
+  const std::string tag = key.find('{') == npos ? fmt::format("{{{}}}", key) : std::string(key);
+  return {"redisson_lock__channel:" + tag, "redisson_rwlock:" + tag};
+}
+
+}  // namespace dlock::detail::redis

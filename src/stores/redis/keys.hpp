@@ -1,0 +1,25 @@
+// The names of keys and channels. Clients of every release must agree on them.
+#pragma once
+
+#include <array>
+#include <string>
+#include <string_view>
+
+namespace dlock::detail::redis {
+
+/// The Cluster slot of a key.
+unsigned slot_of(std::string_view key);
+
+/// The queue of the lock at `key`. It has the same slot, and a control character that keeps it
+/// apart from every lock name.
+std::string queue_key(std::string_view key);
+
+std::string counter_key(std::string_view prefix);
+
+/// Where a client hears that a claim of its was granted.
+std::string grant_channel(std::string_view client);
+
+/// Where Redisson announces the release of the lock at `key`.
+std::array<std::string, 2> peer_channels(std::string_view key);
+
+}  // namespace dlock::detail::redis

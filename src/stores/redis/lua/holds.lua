@@ -1,0 +1,178 @@
+-- The main key: who holds a name. It is spelt as Redisson's read-write lock is, which keeps out
+-- Redisson's other locks and SET NX clients too. Nothing here writes to a key that is not a lock.
+
+-- What Redisson builds its side keys and channels from.
+local function tagged(key)
+  return string.find(key, '{', 1, true) and key or '{' .. key .. '}'
+end
+
+local function lease_key(key, reader, count)
+  return tagged(key) .. ':' .. reader .. ':rwlock_timeout:' .. (count or 1)
+end
+
+-- A key of another type has no fields.
+local function field(key, name)
+  local value = try('HGET', key, name)
+  return type(value) == 'string' and value
+end
+
+local function add_hold(key, id, terms, mode, milliseconds)
+  local token = next_token()
+  local details = decimal(token) .. ' ' .. terms
+  if mode == 'write' then
+    call('HSET', key, 'mode', mode, id .. ':write', '1', 'dlock', details)
+    call('PEXPIRE', key, milliseconds)
+    return token
+  elseif mode == 'read' then
+    call('SET', lease_key(key, id), details, 'PX', milliseconds)
+    call('HSET', key, 'mode', mode, id, '1')
+  else
+    call('HSET', key, 'mode', mode, id, decimal(now() + milliseconds) .. ' ' .. details)
+  end
+  keep_for_at_least(key, tonumber(milliseconds))
+  return token
+end
+
+-- The token of this claim's hold, if it has one. With `lease`, the hold is extended.
+local function find_hold(key, id, mode, lease)
+  local details
+  if mode == 'write' then
+    local fields = try('HMGET', key, id .. ':write', 'dlock')
+    details = fields[1] and fields[2]
+    if details and lease then
+      call('PEXPIRE', key, lease)
+    end
+  else
+    local value = field(key, id)
+    if value and mode == 'read' then
+      details = call('GET', lease_key(key, id))
+      if details and lease then
+        call('PEXPIRE', lease_key(key, id), lease)
+      end
+    elseif value and tonumber(match(value, '^%d+')) >= now() then
+      details = match(value, ' (.*)')
+      if lease then
+        call('HSET', key, id, decimal(now() + lease) .. ' ' .. details)
+      end
+    end
+    if details and lease then
+      keep_for_at_least(key, tonumber(lease))
+    end
+  end
+  return details and tonumber(match(details, '^%d+'))
+end
+
+-- Clears dead permits. Returns how many live, and the time until the first of those expires.
+local function count_permits(key)
+  local fields, count, soonest = call('HGETALL', key), 0, math.huge
+  for i = 1, #fields, 2 do
+    local deadline = tonumber(match(fields[i + 1], '^(%d+) '))
+    if deadline and deadline >= now() then
+      count, soonest = count + 1, math.min(soonest, deadline - now())
+    elseif deadline then
+      call('HDEL', key, fields[i])
+    end
+  end
+  return count, soonest
+end
+
+-- Clears dlock's dead readers, and fits the key's life to the others', Redisson's included.
+local function fit_to_readers(key)
+  local fields, longest = call('HGETALL', key), 0
+  for i = 1, #fields, 2 do
+    local reader, left = fields[i], -2
+    for count = 1, math.min(tonumber(fields[i + 1]) or 0, 1000) do
+      left = math.max(left, call('PTTL', lease_key(key, reader, count)))
+    end
+    if left == -2 and match(reader, '^%x+:%d+%.%d+$') then
+      call('HDEL', key, reader)
+    end
+    longest = math.max(longest, left + 1)
+  end
+  call('PEXPIRE', key, decimal(longest)) -- At zero, this deletes it.
+end
+
+local function remove_hold(key, id, mode)
+  if mode == 'write' then
+    return try('HDEL', key, id .. ':write') == 1 and call('DEL', key) == 1
+  end
+  local held = find_hold(key, id, mode)
+  if try('HDEL', key, id) ~= 1 then
+    return false
+  end
+  if mode == 'read' then
+    local own = call('PTTL', lease_key(key, id))
+    call('DEL', lease_key(key, id))
+    -- If the key outlives this reader, that is for another one, and they need not all be read.
+    if own + 2 >= call('PTTL', key) or call('HLEN', key) == 1 then
+      fit_to_readers(key)
+    end
+  elseif call('HLEN', key) == 1 then
+    call('DEL', key)
+  end
+  return held ~= nil and held ~= false
+end
+
+-- Who is in the way; nothing if the name is free. `kind` is one of
+--   'ours'    a dlock client, whose release admits the next
+--   'peer'    perhaps Redisson's read-write lock, whose release is published
+--   'silent'  another library's lock, which may go without a word
+--   'data'    no lock at all, but a key of type `type`
+local function holders_of(key)
+  local ttl = call('PTTL', key)
+  if ttl == -2 then
+    return nil
+  end
+  local holders = { kind = 'silent', wait = ttl, type = call('TYPE', key).ok }
+  if holders.type == 'string' then
+    -- redis-py's lock has no TTL unless it is given one, but always has such a value.
+    if ttl == -1 and not (call('STRLEN', key) == 32 and match(call('GET', key), '^%x+$')) then
+      holders.kind = 'data'
+    end
+  elseif holders.type ~= 'hash' or ttl == -1 then
+    holders.kind = 'data'
+  else
+    local fields = call('HMGET', key, 'mode', 'dlock')
+    holders.mode = fields[1] or nil
+    if holders.mode == 'write' or holders.mode == 'read' then
+      holders.kind = fields[2] and 'ours' or 'peer'
+    elseif match(holders.mode or '', '^permit:%d+$') then
+      holders.kind, holders.count, holders.wait = 'ours', count_permits(key)
+      if holders.count == 0 then
+        call('DEL', key)
+        return nil
+      end
+    end
+  end
+  return holders
+end
+
+-- The details of each holder; an empty string for one that is not dlock's.
+local function list_holds(key, holders, most)
+  if holders.mode ~= 'read' and not holders.count then
+    return { holders.kind == 'ours' and field(key, 'dlock') or '' }
+  end
+  local fields, list = call('HGETALL', key), {}
+  for i = 1, #fields, 2 do
+    if #list < most and fields[i] ~= 'mode' then
+      local details = holders.count and match(fields[i + 1], ' (.*)')
+      list[#list + 1] = details or call('GET', lease_key(key, fields[i])) or nil
+    end
+  end
+  return list
+end
+
+-- Redisson's waiters do not poll. A user who may not publish must still be able to release.
+local function wake_redisson(key, still_held)
+  local tag = tagged(key)
+  try('PUBLISH', 'redisson_rwlock:' .. tag, '1')
+  if still_held then
+    return
+  end
+  local channel = 'redisson_lock__channel:' .. tag
+  try('PUBLISH', channel, '0')
+  local first = try('LINDEX', 'redisson_lock_queue:' .. tag, '0')
+  if type(first) == 'string' then
+    try('PUBLISH', channel .. ':' .. first, '0')
+  end
+end

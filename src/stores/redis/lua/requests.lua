@@ -1,0 +1,103 @@
+-- Serves a batch of requests, in order.
+--
+--   KEYS   the token counter; then for each request the main key and the queue
+--   ARGV   for each request the verb, the claim's id and its terms
+--   reply  for each request a status and a value; protocol.cpp has the same numbers
+
+local HELD, BUSY, ABSENT, LISTED, DATA, LIMIT, FAILED = 1, 2, 3, 4, 5, 6, 7
+local QUEUED = { ours = 8, peer = 9, silent = 10 } -- The value: ms until a holder expires, or -1.
+
+local function enter(verb, key, queue, id, terms, mode, lease)
+  local creates = verb == 'enqueue' or verb == 'attempt'
+  if creates and call('EXISTS', key, queue) == 0 then
+    return HELD, add_hold(key, id, terms, mode, lease)
+  end
+  local renewal = verb ~= 'check' and lease
+  local token = find_hold(key, id, mode, renewal)
+  if token then
+    return HELD, token
+  end
+
+  local queued = deadline_of(queue, id) > now()
+  if queued and renewal then
+    renew_waiter(queue, id, lease)
+  elseif not queued and not creates then
+    return ABSENT
+  end
+  local holders, others_wait = advance(key, queue)
+  if holders and holders.kind == 'data' then
+    return DATA, holders.type
+  end
+  if queued then
+    token = find_hold(key, id, mode)
+  else
+    local limit = limit_of(mode) and limit_in_use(queue, holders)
+    if limit and limit ~= limit_of(mode) then
+      return LIMIT, limit
+    elseif not others_wait and admits(holders, mode) then
+      token = add_hold(key, id, terms, mode, lease)
+    elseif verb == 'attempt' then
+      return BUSY
+    else
+      add_waiter(queue, id, terms, lease)
+    end
+  end
+  if token then
+    return HELD, token
+  end
+  holders = holders or { kind = 'ours', wait = lease } -- Behind a mode of some later release.
+  return QUEUED[holders.kind], tonumber(holders.wait)
+end
+
+local function withdraw(key, queue, id, terms, mode)
+  local held = remove_hold(key, id, mode)
+  local status, holders = held and HELD or ABSENT, nil
+  if call('EXISTS', queue) == 1 then
+    if not held and deadline_of(queue, id) > now() then
+      status = QUEUED.ours
+    end
+    if not held then
+      remove_waiter(queue, id, terms)
+    end
+    holders = advance(key, queue)
+  elseif mode ~= 'write' then
+    holders = holders_of(key)
+  end
+  if held and (not holders or mode == 'write' and holders.mode == 'read') then
+    wake_redisson(key, holders)
+  end
+  return status
+end
+
+local function inspect(key)
+  local holders = holders_of(key)
+  if holders and holders.kind == 'data' then
+    return DATA, holders.type
+  end
+  return LISTED, holders and list_holds(key, holders, 1000) or {}
+end
+
+local reply, known_terms, mode, lease = {}, nil, nil, nil
+for i = 1, #ARGV / 3 do
+  local key, queue, verb, id, terms = KEYS[2 * i], KEYS[2 * i + 1], ARGV[3 * i - 2], ARGV[3 * i - 1], ARGV[3 * i]
+  if terms ~= known_terms then
+    known_terms, mode, lease = terms, match(terms, '^(%S+) (%d+)')
+  end
+  -- One request that is refused must not fail its neighbours.
+  local done, status, value
+  if verb == 'withdraw' then
+    done, status, value = pcall(withdraw, key, queue, id, terms, mode)
+  elseif verb == 'inspect' then
+    done, status, value = pcall(inspect, key)
+  else
+    done, status, value = pcall(enter, verb, key, queue, id, terms, mode, lease)
+  end
+  if not done then
+    status, value = FAILED, type(status) == 'table' and status.err or tostring(status)
+  end
+  reply[2 * i - 1], reply[2 * i] = status, value or 0
+end
+if last_token then
+  call('SET', KEYS[1], decimal(last_token))
+end
+return reply

@@ -1,0 +1,160 @@
+#include "stores/redis/redis_store.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <deque>
+#include <utility>
+
+#include "base/text.hpp"
+#include "stores/redis/connection.hpp"
+#include "stores/redis/errors.hpp"
+#include "stores/redis/protocol.hpp"
+#include "stores/redis/subscriber.hpp"
+
+namespace dlock::detail::redis {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// A script blocks the server, and one of this size does so for about a millisecond.
+constexpr std::size_t largest_batch = 128;
+/// With this many calls unanswered, further requests gather into the next. Fewer would make a
+/// release that nobody awaits delay the acquisition behind it.
+constexpr std::size_t most_calls_in_flight = 3;
+
+/// How often the first waiter for a name asks, when it expects to be told, and when it does not.
+constexpr auto slow_poll = 1s;
+constexpr auto fast_poll = 50ms;
+
+/// Sends all of a client's requests down one connection, as calls of one script.
+class RedisStore final : public Store, private Connection::Handler {
+ public:
+  RedisStore(Settings settings, StoreContext context)
+      : context_(std::move(context)),
+        settings_(std::move(settings)),
+        protocol_(context_, settings_),
+        connection_(context_, settings_, *this),
+        subscriber_(context_, settings_, protocol_) {}
+
+  void submit(Request request) override { submitted_.push_back(std::move(request)); }
+
+  void flush() override {
+    if (submitted_.empty()) return;
+    connection_.open();
+    while (connection_.ready() && !submitted_.empty() && calls_.size() < most_calls_in_flight) {
+      const auto end =
+          submitted_.begin() + std::min<std::ptrdiff_t>(std::ssize(submitted_), largest_batch);
+      Call call{
+          .sent_at = BootClock::now(),
+          .requests = {std::make_move_iterator(submitted_.begin()), std::make_move_iterator(end)}};
+      submitted_.erase(submitted_.begin(), end);
+      connection_.send(protocol_.encode(call.requests, !std::exchange(script_sent_, true)));
+      calls_.push_back(std::move(call));
+    }
+  }
+
+ private:
+  struct Call {
+    Instant sent_at;
+    std::vector<Request> requests;
+  };
+
+  void on_ready() override {
+    script_sent_ = false;
+    connection_.send(command({"INFO", "memory"}));
+    awaits_info_ = true;
+  }
+
+  [[nodiscard]] bool awaiting() const override { return awaits_info_ || !calls_.empty(); }
+
+  void on_reply(Reply reply) override {
+    if (std::exchange(awaits_info_, false)) {
+      if (!reply.is_error()) warn_of_eviction(reply.text());
+    } else if (calls_.empty()) {
+      throw BadReply("a reply came that nobody asked for");
+    } else if (reply.is_error()) {
+      // Starting afresh sends the script again, and keeps later calls from overtaking this one.
+      connection_.close();
+      on_closed(reply.text().starts_with("NOSCRIPT")
+                    ? Failure{.message = "Redis forgot the lock script"}
+                    : explain_error(settings_.server, reply.text()));
+    } else {
+      answer(reply);
+    }
+  }
+
+  void answer(Reply reply) {
+    // All are decoded before any is passed on, so that a bad reply fails its whole call.
+    const std::vector<Request>& requests = calls_.front().requests;
+    if (reply.size() != 2 * requests.size()) throw BadReply("a reply has the wrong length");
+    verdicts_.clear();
+    for (const Request& request : requests) {
+      verdicts_.push_back(protocol_.decode(reply, verdicts_.size(), request));
+    }
+    const Call call = std::move(calls_.front());
+    calls_.pop_front();
+    for (std::size_t i = 0; i < verdicts_.size(); ++i) {
+      const Request& request = call.requests[i];
+      Answer& answer = verdicts_[i].answer;
+      answer.safe_from = call.sent_at;
+      if (answer.status == Status::queued && request.verb != Verb::withdraw) {
+        answer.check_at = start_waiting(request.claim->name, verdicts_[i]);
+      }
+      context_.listener->on_answer(request, std::move(answer));
+    }
+  }
+
+  /// Returns when to check.
+  Instant start_waiting(const std::string& name, const Verdict& verdict) {
+    const Instant now = BootClock::now();
+    subscriber_.on_waiting(name, verdict.blocker, now);
+    const bool told = subscriber_.listening() && verdict.blocker != Blocker::silent;
+    return std::min(next_tick(now, told ? slow_poll : fast_poll), after(now, verdict.blocked_for));
+  }
+
+  void on_closed(Failure failure) override {
+    awaits_info_ = false;
+    const std::deque<Call> sent = std::exchange(calls_, {});
+    const std::deque<Request> unsent = std::exchange(submitted_, {});
+    const Answer unknown = failed(failure);
+    for (const Call& call : sent) {
+      for (const Request& request : call.requests) context_.listener->on_answer(request, unknown);
+    }
+    failure.unsent = true;
+    const Answer not_tried = failed(std::move(failure));
+    for (const Request& request : unsent) context_.listener->on_answer(request, not_tried);
+  }
+
+  void warn_of_eviction(std::string_view info) {
+    for (std::string_view line : split(info, '\n')) {
+      if (take_until(line, ':') != "maxmemory_policy") continue;
+      const std::string_view policy = trim(line);
+      if (std::exchange(eviction_policy_, policy) == policy || policy == "noeviction") return;
+      context_.listener->on_warning(
+          {}, fmt::format("Redis at {} has maxmemory-policy {}, and so drops held locks when its "
+                          "memory is full; set it to noeviction, or keep locks on another server",
+                          settings_.server.text(), printable(policy)));
+    }
+  }
+
+  StoreContext context_;
+  Settings settings_;
+  Protocol protocol_;
+  Connection connection_;
+  Subscriber subscriber_;
+  std::deque<Request> submitted_;
+  std::deque<Call> calls_;
+  std::vector<Verdict> verdicts_;
+  std::string eviction_policy_;
+  bool script_sent_ = false;
+  bool awaits_info_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Store> open(const Url& url, const StoreContext& context) {
+  return std::make_unique<RedisStore>(Settings(url, context.password), context);
+}
+
+}  // namespace dlock::detail::redis

@@ -1,0 +1,25 @@
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(dlock_hiredis REQUIRED IMPORTED_TARGET GLOBAL hiredis)
+target_link_libraries(dlock PRIVATE PkgConfig::dlock_hiredis)
+target_compile_definitions(dlock PRIVATE DLOCK_WITH_REDIS)
+target_sources(dlock PRIVATE
+  stores/redis/connection.cpp
+  stores/redis/errors.cpp
+  stores/redis/keys.cpp
+  stores/redis/protocol.cpp
+  stores/redis/redis_store.cpp
+  stores/redis/resp.cpp
+  stores/redis/settings.cpp
+  stores/redis/subscriber.cpp)
+
+# Each new connection sends the script, so it goes without its comment lines and indentation.
+set(DLOCK_LUA "")
+foreach(part basics holds queue requests)
+  set(path ${CMAKE_CURRENT_LIST_DIR}/lua/${part}.lua)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
+  file(READ ${path} text)
+  string(REGEX REPLACE "\n *(--[^\n]*)?" "\n" text "\n${text}")
+  string(APPEND DLOCK_LUA "${text}")
+endforeach()
+string(SHA1 DLOCK_LUA_SHA1 "${DLOCK_LUA}")
+configure_file(stores/redis/script.hpp.in stores/redis/script.hpp @ONLY)

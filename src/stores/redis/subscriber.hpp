@@ -1,0 +1,56 @@
+#pragma once
+
+#include <asio/steady_timer.hpp>
+#include <map>
+#include <string>
+
+#include "stores/redis/connection.hpp"
+#include "stores/redis/protocol.hpp"
+
+namespace dlock::detail::redis {
+
+/// The client's second connection, which is opened when it first has to wait. It hears grants on
+/// the client's own channel, and releases on Redisson's. Nothing's safety rests on it: waiters poll
+/// too, and do so faster while it does not listen.
+class Subscriber final : private Connection::Handler {
+ public:
+  /// All three outlive it.
+  Subscriber(const StoreContext& context, const Settings& settings, const Protocol& protocol);
+
+  /// Called each time that a claim on `name` is found waiting. Those calls keep the connection
+  /// open and tested, and keep a subscription to a foreign holder's channels alive.
+  void on_waiting(const std::string& name, Blocker blocker, Instant now);
+
+  [[nodiscard]] bool listening() const { return listening_; }
+
+ private:
+  struct Watch {
+    std::string name;
+    Instant wanted_at;
+  };
+
+  void on_ready() override;
+  void on_reply(Reply reply) override;
+  void on_closed(Failure failure) override;
+  [[nodiscard]] bool awaiting() const override { return awaiting_; }
+
+  void ask(const std::string& commands);
+  void on_message(std::string_view channel, std::string_view message);
+  void hint_at(std::string_view channel);
+  void drop_unwanted_later();
+
+  const StoreContext* context_;
+  const Settings* settings_;
+  const Protocol* protocol_;
+  std::string own_channel_;
+  Connection connection_;
+  asio::steady_timer drop_timer_;
+  std::multimap<std::string, Watch, std::less<>> watches_;  // By channel: "a" and "{a}" share one.
+  Instant open_at_{};
+  Instant heard_at_{};
+  bool listening_ = false;
+  bool awaiting_ = false;
+  bool warned_ = false;
+};
+
+}  // namespace dlock::detail::redis

@@ -1,0 +1,44 @@
+// The one place that knows every store.
+#include <fmt/core.h>
+
+#include <array>
+
+#include "base/text.hpp"
+#include "core/store_context.hpp"
+#include "core/url.hpp"
+#include "stores/file/file_store.hpp"
+#include "stores/mem/mem_store.hpp"
+#include "stores/redis/redis_store.hpp"
+
+namespace dlock::detail {
+namespace {
+
+struct Scheme {
+  std::string_view name;
+  std::unique_ptr<Store> (*open)(const Url&, const StoreContext&);
+};
+
+constexpr std::array schemes = {
+#ifdef DLOCK_WITH_REDIS
+    Scheme{.name = "redis", .open = redis::open},
+#endif
+#ifdef DLOCK_WITH_FILE
+    Scheme{.name = "file", .open = file::open},
+#endif
+    Scheme{.name = "mem", .open = mem::open},
+};
+
+}  // namespace
+
+std::unique_ptr<Store> open_store(std::string_view url, const StoreContext& context) {
+  const Url parsed(url);
+  std::string known;
+  for (const Scheme& scheme : schemes) {
+    if (scheme.name == parsed.scheme()) return scheme.open(parsed, context);
+    known += fmt::format("{}{}://", known.empty() ? "" : ", ", scheme.name);
+  }
+  refuse_url(fmt::format("this build has no store for {}://; use one of {}",
+                         printable(parsed.scheme()), known));
+}
+
+}  // namespace dlock::detail
