@@ -1,0 +1,23 @@
+find_package(CLI11 REQUIRED)
+
+# Apart from main(), so that the unit tests can link it.
+add_library(dlock_commands STATIC
+  arguments.cpp
+  command.cpp
+  duration.cpp
+  guardian.cpp
+  guardian_process.cpp
+  poll.cpp
+  process_tree.cpp
+  reentry.cpp
+  reporter.cpp
+  run.cpp
+  signals.cpp)
+target_link_libraries(dlock_commands PUBLIC dlock_internal PRIVATE CLI11::CLI11)
+dlock_set_warnings(dlock_commands)
+
+add_executable(dlock_cli main.cpp)
+set_target_properties(dlock_cli PROPERTIES OUTPUT_NAME dlock)
+target_compile_definitions(dlock_cli PRIVATE DLOCK_VERSION="${PROJECT_VERSION}")
+target_link_libraries(dlock_cli PRIVATE dlock_commands)
+dlock_set_warnings(dlock_cli)

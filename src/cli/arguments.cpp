@@ -1,0 +1,173 @@
+#include "cli/arguments.hpp"
+
+#include <fmt/core.h>
+#include <pwd.h>
+#include <unistd.h>
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <algorithm>
+#include <dlock/error.hpp>
+
+#include "base/text.hpp"
+#include "cli/duration.hpp"
+
+namespace dlock::cli {
+namespace {
+
+constexpr std::string_view synopsis = "dlock run [OPTIONS] NAME -- COMMAND [ARG...]";
+
+constexpr const char* footer = R"(Durations read as 500ms, 2s, 1h30m, 1d, or bare seconds.
+COMMAND gets DLOCK_NAME and DLOCK_TOKEN, and is stopped if the lock is lost.
+A password that the URL does not give is taken from DLOCK_PASSWORD.
+
+Exit codes:
+  COMMAND's own, or 128 + its signal   it ran under the lock
+  64        bad usage, name or URL     75   busy
+  69        the store failed           79   the lock was lost, or --max-hold ended it
+  126, 127  COMMAND could not be run
+
+Examples:
+  dlock run backup -- rsync -a /data /mnt/backup
+  dlock run -n --store redis://cache:6379 nightly-report -- ./report.sh)";
+
+class Formatter final : public CLI::Formatter {
+  std::string make_usage(const CLI::App* /*app*/, std::string /*name*/) const override {
+    return fmt::format("Usage: {}\n", synopsis);
+  }
+};
+
+/// What CLI11 fills in. Values stay text, so that the messages about them are ours.
+struct Words {
+  std::optional<std::string> store, wait, lease, max_hold, conflict_exit_code, name;
+  bool no_wait = false;
+};
+
+void describe_options(CLI::App& app, Words& words, RunArguments& result) {
+  // Not add_option(), which would read an empty value as no value at all.
+  const auto add = [&app](const char* flags, std::optional<std::string>& target, const char* type,
+                          const char* help) {
+    const auto keep = [&target](const std::string& value) { target = value; };
+    app.add_option_function<std::string>(flags, keep, help)->type_name(type);
+  };
+  add("NAME", words.name, "", "The lock: 1 to 255 bytes, compared exactly");
+  add("--store", words.store, "URL", "Default: $DLOCK_STORE, else file://$HOME/.local/state/dlock");
+  app.add_flag("-n,--no-wait", words.no_wait, "Give up at once if the lock is busy");
+  add("-w,--wait", words.wait, "DURATION", "Give up after this long (default: never)");
+  add("--lease", words.lease, "DURATION", "How long a crash blocks others (default: 30s)");
+  add("--max-hold", words.max_hold, "DURATION", "Stop COMMAND after this long");
+  app.add_option("--label", result.client.label, "Shown to those who wait");
+  add("-E,--conflict-exit-code", words.conflict_exit_code, "N",
+      "Exit with N if busy (default: 75)");
+  app.add_flag("-v,--verbose", result.verbose, "Report what happens to the lock on standard error");
+}
+
+void refuse_unknown_options(const CLI::App& app) {
+  for (const std::string& word : app.remaining()) {
+    if (!word.starts_with('-')) continue;
+    std::vector<std::string> names;
+    for (const CLI::Option* const option : app.get_options()) {
+      if (option->nonpositional()) names.push_back(option->get_name());
+    }
+    const std::vector<std::string_view> known(names.begin(), names.end());
+    refuse_usage(
+        fmt::format("unknown option {}; the nearest is {}, and COMMAND's own options go "
+                    "after --",
+                    quote_word(word), detail::nearest(word.substr(0, word.find('=')), known)));
+  }
+}
+
+std::chrono::milliseconds duration_of(std::string_view option, const std::string& text) {
+  const auto duration = parse_duration(text);
+  if (!duration) {
+    refuse_usage(
+        fmt::format("{} {} is not a duration of up to ten years; write it as 500ms, 2s, "
+                    "1h30m, 1d or 0.5",
+                    option, quote_word(text)));
+  }
+  return *duration;
+}
+
+int exit_code_of(const std::string& text) {
+  const auto code = detail::to_integer<std::uint8_t>(detail::trim(text));
+  if (!code) {
+    refuse_usage(
+        fmt::format("-E {} is not an exit code; give one from 0 to 255", quote_word(text)));
+  }
+  return *code;
+}
+
+std::string default_store() {
+  if (std::string url = environment("DLOCK_STORE"); !url.empty()) return url;
+  std::string home = environment("HOME");
+  if (home.empty()) {  // As under systemd.
+    const passwd* const user =
+        getpwuid(getuid());  // NOLINT(concurrency-mt-unsafe): no threads yet.
+    if (user != nullptr) home = user->pw_dir;
+  }
+  if (!home.starts_with('/')) {
+    refuse_usage("HOME is not an absolute path, so there is no default store; give --store URL");
+  }
+  std::string url = "file://";
+  for (const char c : home) {
+    url += c == '/' ? "/" : fmt::format("%{:02X}", static_cast<unsigned char>(c));
+  }
+  return url + "/.local/state/dlock";
+}
+
+}  // namespace
+
+std::optional<RunArguments> parse_run_arguments(std::span<const std::string> words) {
+  // CLI11 must not see the command: it would rewrite an argument such as [a,b].
+  const auto dashes = std::ranges::find(words, "--");
+  RunArguments result;
+  if (dashes != words.end()) result.command.assign(dashes + 1, words.end());
+
+  CLI::App app("Runs COMMAND while holding the lock NAME.");
+  app.formatter(std::make_shared<Formatter>())->footer(footer)->allow_extras();
+  Words given;
+  describe_options(app, given, result);
+  try {
+    app.parse(std::vector<std::string>(std::make_reverse_iterator(dashes), words.rend()));
+  } catch (const CLI::CallForHelp&) {
+    fmt::print("{}", app.help());
+    return std::nullopt;
+  } catch (const CLI::ParseError& error) {
+    refuse_usage(fmt::format("{}; see dlock run --help", detail::printable(error.what())));
+  }
+
+  refuse_unknown_options(app);
+  if (!given.name) refuse_usage(fmt::format("no lock is named; write {}", synopsis));
+  if (result.command.empty())
+    refuse_usage(fmt::format("no command follows --; write {}", synopsis));
+  if (!app.remaining().empty()) refuse_usage(fmt::format("give one NAME; write {}", synopsis));
+  if (given.no_wait && given.wait) refuse_usage("--no-wait and --wait disagree; give one of them");
+
+  result.name = *given.name;
+  result.store = given.store ? *given.store : default_store();
+  result.client.password = environment("DLOCK_PASSWORD");
+  if (given.no_wait) result.wait = {};
+  if (given.wait) result.wait = duration_of("--wait", *given.wait);
+  if (given.lease) result.client.lease = duration_of("--lease", *given.lease);
+  if (given.max_hold) result.lock.max_hold = duration_of("--max-hold", *given.max_hold);
+  if (given.conflict_exit_code) result.busy_exit_code = exit_code_of(*given.conflict_exit_code);
+  return result;
+}
+
+void refuse_usage(const std::string& problem) {
+  throw Error(Errc::invalid_argument, problem);
+}
+
+std::string quote_word(std::string_view word) {
+  const std::size_t cut = word.find_first_of("=:");
+  if (cut == std::string_view::npos) return detail::quote(word);
+  return detail::quote(std::string(word.substr(0, cut + 1)) + "...");
+}
+
+std::string environment(const char* name) {
+  const char* const value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): dlock sets none.
+  return value == nullptr ? "" : value;
+}
+
+}  // namespace dlock::cli

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <chrono>
+#include <dlock/client.hpp>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "cli/exit_codes.hpp"
+
+namespace dlock::cli {
+
+struct RunArguments {
+  std::string store;
+  std::string name;
+  std::vector<std::string> command;
+  std::chrono::milliseconds wait = std::chrono::milliseconds::max();
+  ClientOptions client;
+  LockOptions lock;
+  int busy_exit_code = exit_code::busy;
+  bool verbose = false;
+};
+
+/// Reads what follows `dlock run`, and the environment. Nothing if it printed the help instead.
+/// Throws Errc::invalid_argument.
+std::optional<RunArguments> parse_run_arguments(std::span<const std::string> words);
+
+/// Throws Errc::invalid_argument.
+[[noreturn]] void refuse_usage(const std::string& problem);
+
+/// A misplaced word, quoted for a message, without any part that could be a password.
+std::string quote_word(std::string_view word);
+
+/// The value of an environment variable; empty if it is not set.
+std::string environment(const char* name);
+
+}  // namespace dlock::cli

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/descriptor.hpp"
+#include "base/time.hpp"
+#include "cli/guardian_process.hpp"
+
+namespace dlock::cli {
+
+/// dlock's handle on its guardian: the process that stands between it and the command, knows until
+/// when the lock is valid, and ends the command's whole tree before then. It does so with no help
+/// from dlock, which may be stopped or dead. If it is the guardian that is stopped or dead, this
+/// class ends the tree instead.
+class Guardian {
+ public:
+  /// Forks, so this process must have no other thread yet. The guardian inherits, and keeps until
+  /// the tree is gone, the kernel lock by which a file store knows that the client lives.
+  Guardian(const std::vector<std::string>& command, detail::Duration notice);
+  Guardian(const Guardian&) = delete;
+  Guardian& operator=(const Guardian&) = delete;
+  /// Stops the command if it still runs, and waits for the guardian.
+  ~Guardian();
+
+  void start(const std::vector<std::string>& variables, detail::Instant valid_until);
+  void extend(detail::Instant valid_until);
+  void pass_on(int signal);
+  void stop();
+
+  /// How it ended, once the tree is gone. To be asked when descriptor() is readable, and at
+  /// check_at().
+  std::optional<Ending> ending();
+  [[nodiscard]] int descriptor() const { return socket_.get(); }
+  [[nodiscard]] detail::Instant check_at() const { return take_over_at_; }
+
+ private:
+  void send(const Order& order, const std::string& payload = {});
+  Ending take_over();
+
+  detail::Descriptor socket_;
+  pid_t pid_ = -1;
+  detail::Duration notice_;
+  detail::Instant valid_until_{};
+  detail::Instant take_over_at_ = detail::never;
+};
+
+}  // namespace dlock::cli

@@ -1,0 +1,51 @@
+// The guardian's side of its socket, and the messages on it. See guardian.hpp.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "base/descriptor.hpp"
+#include "base/time.hpp"
+
+namespace dlock::cli {
+
+/// From dlock to the guardian.
+struct Order {
+  enum class Kind : std::int32_t {  // NOLINT(performance-enum-size): no padding goes on the wire.
+    start,   ///< The variables for the command follow, each ended by a zero byte.
+    extend,  ///< The lock is valid for longer.
+    signal,  ///< Pass this signal on to the command.
+    stop     ///< The lock is lost.
+  };
+
+  Kind kind = Kind::stop;
+  std::int32_t signal = 0;
+  detail::Instant valid_until{};
+};
+
+/// From the guardian to dlock, once the command's tree is gone.
+struct Ending {
+  int exit_code = 0;
+  bool cut_short = false;    ///< The command was stopped because the lock was running out.
+  bool interrupted = false;  ///< The command died of SIGINT.
+  bool survivors = false;    ///< Another user's processes are left, and could not be stopped.
+};
+
+/// By when a tree that gets SIGTERM `now` must be gone.
+inline detail::Instant stop_deadline(detail::Instant now, detail::Instant valid_until,
+                                     detail::Duration notice) {
+  return std::min(now + notice, valid_until);
+}
+
+/// How long before that it gets SIGKILL: the time to find the processes, and for them to die.
+inline detail::Duration kill_margin(detail::Duration notice) {
+  return std::min<detail::Duration>(notice / 3, std::chrono::seconds(1));
+}
+
+/// The whole life of the guardian process.
+[[noreturn]] void be_guardian(const detail::Descriptor& socket, std::vector<std::string> command,
+                              detail::Duration notice);
+
+}  // namespace dlock::cli

@@ -1,0 +1,68 @@
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <dlock/error.hpp>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "cli/arguments.hpp"
+#include "cli/exit_codes.hpp"
+#include "cli/reporter.hpp"
+#include "cli/run.hpp"
+
+namespace dlock::cli {
+namespace {
+
+constexpr std::string_view help = R"(Distributed locks for commands.
+
+Usage: dlock run [OPTIONS] NAME -- COMMAND [ARG...]   run COMMAND while holding NAME
+       dlock run --help                               its options and exit codes
+       dlock --version
+)";
+
+/// If a standard stream is closed, the next socket would take its number and get our messages.
+/// The command still finds the stream closed.
+void occupy_closed_streams() {
+  for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; ++stream) {
+    if (::fcntl(stream, F_GETFD) < 0) ::open("/dev/null", O_RDWR | O_CLOEXEC);
+  }
+}
+
+int dispatch(std::span<const std::string> words) {
+  if (words.empty()) refuse_usage("say what to do, as in: dlock run NAME -- COMMAND");
+  const std::string& first = words.front();
+  if (first == "run") {
+    const auto arguments = parse_run_arguments(words.subspan(1));
+    return arguments ? run(*arguments) : 0;
+  }
+  if (first == "--help" || first == "-h") {
+    fmt::print("{}", help);
+  } else if (first == "--version" || first == "-V") {
+    fmt::print("dlock {}\n", DLOCK_VERSION);
+  } else {
+    refuse_usage(fmt::format("{} is not a subcommand; write dlock run [OPTIONS] NAME -- COMMAND",
+                             quote_word(first)));
+  }
+  return 0;
+}
+
+}  // namespace
+}  // namespace dlock::cli
+
+int main(int argc, char** argv) {
+  namespace cli = dlock::cli;
+  cli::occupy_closed_streams();
+  try {
+    const std::span all(argv, static_cast<std::size_t>(argc));
+    return cli::dispatch(std::vector<std::string>(all.begin() + (argc > 0 ? 1 : 0), all.end()));
+  } catch (const dlock::Error& error) {
+    cli::say(error.what());
+    const bool bad_input = error.code() == dlock::Errc::invalid_argument;
+    return bad_input ? cli::exit_code::usage : cli::exit_code::store_failed;
+  } catch (const std::exception& error) {  // Out of memory, processes or descriptors.
+    cli::say(error.what());
+    return cli::exit_code::cannot_run;
+  }
+}

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <functional>
+
+#include "base/time.hpp"
+
+namespace dlock::cli {
+
+/// Makes this process the parent of every descendant whose own parent ends, so that none can leave
+/// the tree, not even by setsid() or a double fork. Throws if /proc cannot show the tree.
+void adopt_orphans();
+
+using OnExit = std::function<void(pid_t child, int wait_status)>;
+
+/// Collects the children that have ended. Returns whether any is left.
+bool reap_children(const OnExit& on_exit);
+
+/// Ends all descendants: SIGTERM now, and SIGKILL from `kill_at` on. SIGCHLD must be blocked.
+/// Returns true when none is left, and false when all that are left belong to another user.
+bool stop_descendants(detail::Instant kill_at, const OnExit& on_exit);
+
+bool is_ancestor(pid_t pid);
+
+/// What a shell would report for a wait status.
+int exit_code_of(int wait_status);
+
+}  // namespace dlock::cli
