@@ -1,0 +1,7 @@
+add_executable(dlock_bench contenders.cpp main.cpp workloads.cpp)
+target_link_libraries(dlock_bench PRIVATE dlock_test_support PkgConfig::dlock_hiredis)
+dlock_set_warnings(dlock_bench)
+
+# Only that it runs, and that its exclusion check holds. No speed is asserted.
+add_test(NAME bench.runs COMMAND dlock_bench 0.05 1)
+set_tests_properties(bench.runs PROPERTIES TIMEOUT 120 RUN_SERIAL ON)

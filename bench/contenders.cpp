@@ -1,0 +1,92 @@
+#include "contenders.hpp"
+
+#include <fmt/core.h>
+#include <hiredis/hiredis.h>
+
+#include <atomic>
+#include <dlock/dlock.hpp>
+#include <stdexcept>
+#include <thread>
+
+namespace dlock::bench {
+namespace {
+
+/// The lock that people write by hand: SET NX PX, a script that compares and deletes, a connection
+/// for each thread, and a poll every millisecond. It has no token, no queue and no renewal.
+class HandWritten {
+ public:
+  HandWritten(std::uint16_t port, std::string name)
+      : context_(redisConnect("127.0.0.1", port), redisFree), name_(std::move(name)) {
+    constexpr const char* unlock =
+        "if redis.call('GET', KEYS[1]) == ARGV[1] then return redis.call('DEL', KEYS[1]) end "
+        "return 0";
+    sha_ = send("SCRIPT LOAD %s", unlock)->str;
+  }
+
+  void cycle(const std::function<void()>& while_held) {
+    const std::string id = id_start_ + std::to_string(++count_);
+    while (send("SET %s %s NX PX 30000", name_.c_str(), id.c_str())->type == REDIS_REPLY_NIL) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
+    while_held();
+    if (send("EVALSHA %s 1 %s %s", sha_.c_str(), name_.c_str(), id.c_str())->integer != 1) {
+      throw std::runtime_error("the baseline lost its lock");
+    }
+  }
+
+ private:
+  using Reply = std::unique_ptr<redisReply, void (*)(void*)>;
+
+  template <class... Arguments>
+  Reply send(const char* format, Arguments... arguments) {
+    Reply reply(static_cast<redisReply*>(redisCommand(context_.get(), format, arguments...)),
+                freeReplyObject);
+    if (!reply || reply->type == REDIS_REPLY_ERROR) throw std::runtime_error("a request failed");
+    return reply;
+  }
+
+  static inline std::atomic<int> instances = 0;
+
+  std::unique_ptr<redisContext, void (*)(redisContext*)> context_;
+  std::string name_;
+  std::string sha_;
+  std::string id_start_ = fmt::format("{}:", ++instances);
+  std::uint64_t count_ = 0;
+};
+
+Application hand_written(std::uint16_t port) {
+  return [port](const std::string& name) -> Cycle {
+    return [lock = std::make_shared<HandWritten>(port, name)](const auto& while_held) {
+      lock->cycle(while_held);
+    };
+  };
+}
+
+Application with_dlock(std::uint16_t port, bool awaited) {
+  const Client client(fmt::format("redis://127.0.0.1:{}", port));
+  return [client, awaited](const std::string& name) -> Cycle {
+    return [mutex = std::make_shared<Mutex>(client.mutex(name)), awaited](const auto& while_held) {
+      Guard guard = mutex->acquire();
+      while_held();
+      if (awaited && guard.release() != Release::held)
+        throw std::runtime_error("dlock lost its lock");
+    };
+  };
+}
+
+}  // namespace
+
+std::vector<Contender> contenders() {
+  constexpr std::string_view set = "cmdstat_set:calls=";
+  constexpr std::string_view eval = "cmdstat_eval:calls=";
+  constexpr std::string_view evalsha = "cmdstat_evalsha:calls=";
+  return {{.title = "hiredis", .connect = hand_written, .request_counters = {set, evalsha}},
+          {.title = "dlock awaited",
+           .connect = [](std::uint16_t port) { return with_dlock(port, true); },
+           .request_counters = {eval, evalsha}},
+          {.title = "dlock scoped",
+           .connect = [](std::uint16_t port) { return with_dlock(port, false); },
+           .request_counters = {eval, evalsha}}};
+}
+
+}  // namespace dlock::bench

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+
+namespace dlock::test {
+
+using namespace std::chrono_literals;
+
+/// How long any test waits for something that must happen. It bounds a hang; it is no speed.
+inline constexpr std::chrono::seconds patience = 30s;
+
+/// Whether `condition` came true within `patience`.
+[[nodiscard]] bool eventually(const std::function<bool()>& condition);
+
+/// The same, but throws if it did not. For set-up steps.
+void await(const char* what, const std::function<bool()>& condition);
+
+}  // namespace dlock::test
