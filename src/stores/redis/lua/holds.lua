@@ -1,13 +1,22 @@
 -- The main key: who holds a name. It is spelt as Redisson's read-write lock is, which keeps out
 -- Redisson's other locks and SET NX clients too. Nothing here writes to a key that is not a lock.
 
--- What Redisson builds its side keys and channels from.
-local function tagged(key)
-  return string.find(key, '{', 1, true) and key or '{' .. key .. '}'
+local function decimal(number)
+  return format('%d', number)
 end
 
-local function lease_key(key, reader, count)
-  return tagged(key) .. ':' .. reader .. ':rwlock_timeout:' .. (count or 1)
+local function now()
+  return math.floor(clock() / 1000)
+end
+
+local function keep_for_at_least(key, milliseconds)
+  if call('PTTL', key) < milliseconds then
+    call('PEXPIRE', key, decimal(milliseconds))
+  end
+end
+
+local function lease_key(key, reader, hold)
+  return tagged(key) .. ':' .. reader .. ':rwlock_timeout:' .. (hold or 1)
 end
 
 -- A key of another type has no fields.
@@ -17,13 +26,12 @@ local function field(key, name)
 end
 
 local function add_hold(key, id, terms, mode, milliseconds)
+  if mode == 'write' then
+    return add_exclusive_hold(key, id, terms, milliseconds)
+  end
   local token = next_token()
   local details = decimal(token) .. ' ' .. terms
-  if mode == 'write' then
-    call('HSET', key, 'mode', mode, id .. ':write', '1', 'dlock', details)
-    call('PEXPIRE', key, milliseconds)
-    return token
-  elseif mode == 'read' then
+  if mode == 'read' then
     call('SET', lease_key(key, id), details, 'PX', milliseconds)
     call('HSET', key, 'mode', mode, id, '1')
   else
@@ -81,8 +89,8 @@ local function fit_to_readers(key)
   local fields, longest = call('HGETALL', key), 0
   for i = 1, #fields, 2 do
     local reader, left = fields[i], -2
-    for count = 1, math.min(tonumber(fields[i + 1]) or 0, 1000) do
-      left = math.max(left, call('PTTL', lease_key(key, reader, count)))
+    for hold = 1, math.min(tonumber(fields[i + 1]) or 0, 1000) do
+      left = math.max(left, call('PTTL', lease_key(key, reader, hold)))
     end
     if left == -2 and match(reader, '^%x+:%d+%.%d+$') then
       call('HDEL', key, reader)
@@ -162,17 +170,10 @@ local function list_holds(key, holders, most)
   return list
 end
 
--- Redisson's waiters do not poll. A user who may not publish must still be able to release.
-local function wake_redisson(key, still_held)
-  local tag = tagged(key)
-  try('PUBLISH', 'redisson_rwlock:' .. tag, '1')
-  if still_held then
-    return
-  end
-  local channel = 'redisson_lock__channel:' .. tag
-  try('PUBLISH', channel, '0')
+-- Redisson's fair lock has a queue of its own, and a channel for each waiter.
+local function wake_fair_waiter(tag)
   local first = try('LINDEX', 'redisson_lock_queue:' .. tag, '0')
   if type(first) == 'string' then
-    try('PUBLISH', channel .. ':' .. first, '0')
+    try('PUBLISH', 'redisson_lock__channel:' .. tag .. ':' .. first, '0')
   end
 end

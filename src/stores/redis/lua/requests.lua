@@ -1,10 +1,6 @@
--- Serves a batch of requests, in order.
---
---   KEYS   the token counter; then for each request the main key and the queue
---   ARGV   for each request the verb, the claim's id and its terms
---   reply  for each request a status and a value; protocol.cpp has the same numbers
+-- Serves whatever the fast path has left. protocol.cpp has the same numbers for the statuses.
 
-local HELD, BUSY, ABSENT, LISTED, DATA, LIMIT, FAILED = 1, 2, 3, 4, 5, 6, 7
+local BUSY, ABSENT, LISTED, DATA, LIMIT, FAILED = 2, 3, 4, 5, 6, 7
 local QUEUED = { ours = 8, peer = 9, silent = 10 } -- The value: ms until a holder expires, or -1.
 
 local function enter(verb, key, queue, id, terms, mode, lease)
@@ -64,7 +60,8 @@ local function withdraw(key, queue, id, terms, mode)
     holders = holders_of(key)
   end
   if held and (not holders or mode == 'write' and holders.mode == 'read') then
-    wake_redisson(key, holders)
+    wake_redisson(tagged(key))
+    wake_fair_waiter(tagged(key))
   end
   return status
 end
@@ -77,12 +74,9 @@ local function inspect(key)
   return LISTED, holders and list_holds(key, holders, 1000) or {}
 end
 
-local reply, known_terms, mode, lease = {}, nil, nil, nil
-for i = 1, #ARGV / 3 do
+for i = served + 1, requests do
   local key, queue, verb, id, terms = KEYS[2 * i], KEYS[2 * i + 1], ARGV[3 * i - 2], ARGV[3 * i - 1], ARGV[3 * i]
-  if terms ~= known_terms then
-    known_terms, mode, lease = terms, match(terms, '^(%S+) (%d+)')
-  end
+  local mode, lease = match(terms, '^(%S+) (%d+)')
   -- One request that is refused must not fail its neighbours.
   local done, status, value
   if verb == 'withdraw' then
@@ -97,7 +91,7 @@ for i = 1, #ARGV / 3 do
   end
   reply[2 * i - 1], reply[2 * i] = status, value or 0
 end
-if last_token then
+if last_token ~= stored_token then
   call('SET', KEYS[1], decimal(last_token))
 end
 return reply

@@ -1,0 +1,86 @@
+-- The store's script is this file, holds.lua, queue.lua and requests.lua, joined in that order.
+-- docs/stores/redis.md describes the layout, which clients of every release share.
+--
+-- It serves a batch of requests, in order:
+--   KEYS   the token counter; then for each request the main key and the queue
+--   ARGV   for each request the verb, the claim's id and its terms
+--   reply  for each request a status and a value
+--
+-- Terms are "MODE LEASE_MS PID HOST LABEL", where MODE is "write", "read" or "permit:LIMIT".
+-- Long numbers go to Redis through format('%d'), as Lua would round them.
+--
+-- Lua builds every function anew for each call of a script, which for the whole script takes as
+-- long as serving a request. So this part, with what an uncontended mutex needs, returns early.
+
+local HELD = 1
+local KEYS, ARGV, call, try = KEYS, ARGV, redis.call, redis.pcall
+local format, match = string.format, string.match
+local microseconds, last_token, stored_token
+
+local function clock()
+  if not microseconds then
+    local time = call('TIME')
+    microseconds = time[1] * 1000000 + time[2]
+  end
+  return microseconds
+end
+
+-- The clock keeps tokens rising when the counter was lost; the counter, when the clock went back.
+-- Whoever ends the script stores last_token, unless that is stored_token.
+local function next_token()
+  if not last_token then
+    local time = clock()
+    local counter = tonumber(call('GETSET', KEYS[1], format('%d', time))) or 0
+    last_token, stored_token = counter < time and time - 1 or counter, time
+  end
+  last_token = last_token + 1
+  return last_token
+end
+
+-- What Redisson builds its side keys and channels from.
+local function tagged(key)
+  return match(key, '{') and key or '{' .. key .. '}'
+end
+
+local function add_exclusive_hold(key, id, terms, milliseconds)
+  local token = next_token()
+  call('HSET', key, 'mode', 'write', id .. ':write', '1', 'dlock', format('%d ', token) .. terms)
+  call('PEXPIRE', key, milliseconds)
+  return token
+end
+
+-- Redisson's waiters do not poll. A user who may not publish must still be able to release.
+local function wake_redisson(tag)
+  try('PUBLISH', 'redisson_rwlock:' .. tag, '1')
+  try('PUBLISH', 'redisson_lock__channel:' .. tag, '0')
+end
+
+local reply, requests, served = { 0, 0 }, #ARGV / 3, 0
+while served < requests do
+  local i = served + 1
+  local key, queue, verb, id, terms = KEYS[2 * i], KEYS[2 * i + 1], ARGV[3 * i - 2], ARGV[3 * i - 1], ARGV[3 * i]
+  local lease, done, value = match(terms, '^write (%d+)'), false, 0
+  if not lease then
+    break
+  elseif verb == 'withdraw' then
+    local tag = tagged(key)
+    done = try('EXISTS', queue, 'redisson_lock_queue:' .. tag) == 0
+      and try('HDEL', key, id .. ':write') == 1
+    if done then
+      try('DEL', key)
+      wake_redisson(tag)
+    end
+  elseif (verb == 'enqueue' or verb == 'attempt') and try('EXISTS', key, queue) == 0 then
+    done, value = pcall(add_exclusive_hold, key, id, terms, lease)
+    if not done then
+      try('DEL', key) -- It may have been left without a TTL.
+    end
+  end
+  if not done then
+    break
+  end
+  reply[2 * i - 1], reply[2 * i], served = HELD, value, i
+end
+if served == requests and last_token == stored_token then
+  return reply
+end
