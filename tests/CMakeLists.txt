@@ -1,8 +1,36 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
 add_library(dlock_test_support STATIC
+  support/actor.cpp
+  support/faults.cpp
   support/files.cpp
   support/port.cpp
   support/process.cpp
+  support/proxy.cpp
   support/redis_server.cpp
+  support/stores.cpp
   support/waiting.cpp)
 target_include_directories(dlock_test_support PUBLIC .)
 target_link_libraries(dlock_test_support PUBLIC dlock_internal PRIVATE PkgConfig::dlock_hiredis)
+
+add_executable(dlock_contender support/contender.cpp)
+target_link_libraries(dlock_contender PRIVATE dlock_test_support)
+
+add_executable(dlock_tests
+  conformance/callbacks_test.cpp
+  conformance/faults_test.cpp
+  conformance/modes_test.cpp
+  conformance/mutex_test.cpp
+  conformance/processes_test.cpp
+  conformance/standard_locks_test.cpp)
+target_link_libraries(dlock_tests PRIVATE dlock_test_support dlock_commands GTest::gtest_main)
+target_compile_definitions(dlock_tests PRIVATE
+  DLOCK_COMMAND="$<TARGET_FILE:dlock_cli>"
+  DLOCK_CONTENDER="$<TARGET_FILE:dlock_contender>")
+add_dependencies(dlock_tests dlock_cli dlock_contender)
+# The tests' own code need not be fast, and optimising it would triple the time to build it.
+target_compile_options(dlock_tests PRIVATE -O0)
+target_precompile_headers(dlock_tests PRIVATE <gtest/gtest.h> <future> <dlock/dlock.hpp>)
+gtest_discover_tests(dlock_tests NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
+  PROPERTIES TIMEOUT 180)

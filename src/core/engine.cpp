@@ -121,9 +121,10 @@ void Engine::on_hint(std::string_view name) {
   schedule(first);
 }
 
-void Engine::on_doubt() {
+void Engine::on_doubt(Doubt doubt) {
   const Instant now = host_->now();
   for (auto& [ticket, entry] : entries_) {
+    if (doubt == Doubt::waiters && entry.hold) continue;
     entry.claim.hurry(now);
     schedule(entry);
   }

@@ -20,6 +20,7 @@ class Session final : public std::enable_shared_from_this<Session>, private Engi
  public:
   static std::shared_ptr<Session> open(const StoreOpener& open_store, ClientOptions options);
   static Client client_of(std::shared_ptr<Session> session) { return Client(std::move(session)); }
+  static Session& of(const Client& client) { return *client.session(); }
 
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;

@@ -85,6 +85,11 @@ Failure limits_disagree(std::uint32_t asked, std::uint32_t in_use);
 /// The most holders that `inspect` lists.
 inline constexpr std::size_t most_holders_listed = 1000;
 
+enum class Doubt : std::uint8_t {
+  waiters,    ///< Grants may have been missed.
+  all_claims  ///< The store may have lost its data.
+};
+
 /// Where a store sends its news. Called on the loop only, and never from within Store::submit().
 class StoreListener {
  public:
@@ -96,8 +101,8 @@ class StoreListener {
   virtual void on_grant(ClaimId id, Token token) = 0;
   /// The first waiter for `name` may have been admitted, or could be now.
   virtual void on_hint(std::string_view name) = 0;
-  /// Grants may have been missed, or claims dropped: every claim should be looked at.
-  virtual void on_doubt() = 0;
+  /// The claims in doubt should all be looked at.
+  virtual void on_doubt(Doubt doubt) = 0;
   virtual void on_warning(std::string_view name, std::string message) = 0;
 };
 

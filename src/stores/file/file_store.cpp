@@ -89,7 +89,7 @@ class FileStore final : public Store {
         doorbell_.ring(row.owner.client, row.name);
       }
     }
-    if (result.replaced) context_.listener->on_doubt();
+    if (result.replaced) context_.listener->on_doubt(Doubt::all_claims);
   }
 
   // On the worker thread.
@@ -109,7 +109,7 @@ class FileStore final : public Store {
           deliver(batch, result);
         });
       } else if (transactor_.close_if_removed()) {
-        context_.loop->post([this] { context_.listener->on_doubt(); });
+        context_.loop->post([this] { context_.listener->on_doubt(Doubt::all_claims); });
       }
     }
   }

@@ -34,7 +34,10 @@ class MemStore final : public Store {
  private:
   Answer serve(const Request& request) {
     const std::scoped_lock lock(world_->mutex);
-    Ledger ledger(world_->table, context_.identity, context_.timing.lease, BootClock::now(), never);
+    const Instant now = BootClock::now();
+    // A claim ahead may be replaced by one that lapses sooner, which nobody would announce.
+    const Instant check_at = next_tick(now, std::chrono::seconds(1));
+    Ledger ledger(world_->table, context_.identity, context_.timing.lease, now, check_at);
     Answer answer = ledger.serve(request);
     for (const LedgerRow& row : ledger.admitted()) {
       const auto client = world_->clients.find(row.owner.client);

@@ -96,7 +96,8 @@ void Subscriber::on_reply(Reply reply) {
     on_message(reply[1].text(), reply[2].text());
   } else if (kind == "subscribe") {
     // What was published before this moment was missed.
-    std::exchange(listening_, true) ? hint_at(reply[1].text()) : context_->listener->on_doubt();
+    std::exchange(listening_, true) ? hint_at(reply[1].text())
+                                    : context_->listener->on_doubt(Doubt::waiters);
   }
 }
 
@@ -118,7 +119,7 @@ void Subscriber::on_closed(Failure /*failure*/) {
   awaiting_ = false;
   watches_.clear();
   open_at_ = BootClock::now() + reopen_after_failure;
-  if (std::exchange(listening_, false)) context_->listener->on_doubt();
+  if (std::exchange(listening_, false)) context_->listener->on_doubt(Doubt::waiters);
 }
 
 }  // namespace dlock::detail::redis

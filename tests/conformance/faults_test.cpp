@@ -1,0 +1,231 @@
+// Requests and answers that are lost, late or repeated, on every store.
+#include "support/faults.hpp"
+
+#include <atomic>
+
+#include "support/store_test.hpp"
+
+namespace dlock::test {
+namespace {
+
+using detail::Verb;
+using Fate = Faults::Fate;
+using Kind = Event::Kind;
+
+/// Alice's way to the store is faulty, and Bob's is sound.
+class FaultsTest : public StoreTest {
+ protected:
+  [[nodiscard]] Actor faulty(std::chrono::milliseconds lease, ClientOptions options = {}) const {
+    return {faults.connect(), lease, std::move(options)};
+  }
+
+  Faults faults{store->url()};
+  Actor bob = actor();
+};
+DLOCK_TEST_ON_EVERY_STORE(FaultsTest);
+
+TEST_P(FaultsTest, AnAcquireWhoseAnswerWasLostFindsItsOwnClaimOnce) {
+  const Actor alice = faulty(long_lease);
+  for (const Verb verb : {Verb::enqueue, Verb::attempt}) {
+    faults.strike(verb, Fate::answer_lost, 2);
+    auto guard = alice.client.mutex("job").try_acquire(verb == Verb::enqueue ? patience : 0s);
+    ASSERT_TRUE(guard);
+    EXPECT_EQ(faults.sent(verb).size(), 3U);
+    EXPECT_EQ(guard->release(), Release::held);
+    EXPECT_EQ(bob.try_take("job").value().release(), Release::held);
+  }
+}
+
+TEST_P(FaultsTest, AWaiterWhoseAnswerWasLostStandsInTheQueueOnce) {
+  const Actor alice = faulty(long_lease);
+  Guard guard = bob.take("job");
+  faults.strike(Verb::enqueue, Fate::answer_lost);
+  Waiting waiting = alice.queue_for("job");
+  guard.release();
+  EXPECT_EQ(waiting.get().release(), Release::held);
+  EXPECT_TRUE(bob.try_take("job"));
+}
+
+TEST_P(FaultsTest, AWaitThatIsCancelledWhileTheStoreGrantsItIsWithdrawn) {
+  const Actor alice = faulty(long_lease);
+  Guard guard = bob.take("job");
+  Waiting waiting = alice.queue_for("job");
+  faults.hold_back();
+  guard.release();
+  ASSERT_EQ(bob.client.holders("job").size(), 1U);
+
+  waiting.cancel();
+  EXPECT_EQ(error_of([&] { waiting.get(); }).code(), Errc::cancelled);
+  faults.let_through();
+  EXPECT_TRUE(bob.take("job").held());
+}
+
+TEST_P(FaultsTest, AWaitThatRunsOutWhileTheStoreGrantsItIsWithdrawn) {
+  const Actor alice = faulty(long_lease, {.connect_timeout = 100ms});
+  faults.hold_back();
+  EXPECT_EQ(error_of([&] { static_cast<void>(alice.try_take("job")); }).code(), Errc::unavailable);
+  faults.let_through();
+  ASSERT_TRUE(eventually([&] { return faults.served(Verb::attempt) == 1; }));
+  EXPECT_TRUE(bob.take("job").held());
+}
+
+TEST_P(FaultsTest, AWaitThatRunsOutDuringAnOutageIsAnErrorAndNotBusy) {
+  const Actor alice = faulty(long_lease, {.reply_timeout = 1s});
+  const Guard guard = bob.take("job");
+  faults.strike(Verb::withdraw, Fate::request_lost, 1'000'000);
+  const Error error =
+      error_of([&] { static_cast<void>(alice.client.mutex("job").try_acquire(200ms)); });
+  EXPECT_EQ(error.code(), Errc::unavailable);
+  EXPECT_TRUE(contains(error.what(), "the test cut the line")) << error.what();
+  faults.heal();
+}
+
+TEST_P(FaultsTest, AReleaseThatMeetsAnOutageIsRepeatedInTheBackground) {
+  const Actor alice = faulty(long_lease, {.reply_timeout = 1s});
+  Guard guard = alice.take("job");
+  faults.cut_off();
+  EXPECT_EQ(guard.release(), Release::unknown);
+  EXPECT_FALSE(bob.try_take("job"));
+  faults.heal();
+  EXPECT_TRUE(bob.take("job").held());
+}
+
+TEST_P(FaultsTest, ADelayedReleaseGoesBeforeTheSameClientsNextClaim) {
+  const Actor alice = faulty(long_lease);
+  std::optional<Guard> guard = alice.take("job");
+  faults.cut_off();
+  guard.reset();
+  ASSERT_TRUE(eventually([&] { return faults.sent(Verb::withdraw).size() >= 9; }));
+  faults.heal();
+  EXPECT_TRUE(alice.try_take("job"));
+}
+
+TEST_P(FaultsTest, ARepeatedReleaseLeavesTheSameClientsNextHoldAlone) {
+  const Actor alice = faulty(long_lease);
+  alice.take("job").release();
+  Guard next = alice.take("job");
+  faults.replay(faults.sent(Verb::withdraw).front());
+  EXPECT_FALSE(bob.try_take("job"));
+  EXPECT_EQ(next.release(), Release::held);
+}
+
+TEST_P(FaultsTest, AReleaseWhoseAnswerWasLostIsNotCalledALoss) {
+  const Actor alice = faulty(long_lease);
+  faults.strike(Verb::withdraw, Fate::answer_lost);
+  EXPECT_EQ(alice.take("job").release(), Release::unknown);
+  EXPECT_TRUE(bob.try_take("job"));
+}
+
+TEST_P(FaultsTest, RenewalEndsWithTheClaim) {
+  const Actor alice = faulty(short_lease);
+  for (int i = 0; i < 100; ++i) static_cast<void>(alice.take("brief"));
+  Guard overtaken = alice.take("overtaken");
+  faults.hold_back();
+  ASSERT_TRUE(eventually([&] { return !faults.sent(Verb::renew).empty(); }));
+  {
+    const Guard released = std::move(overtaken);
+  }
+  faults.let_through();
+
+  const Guard clock = alice.take("clock");
+  const std::size_t before = faults.sent(Verb::renew).size();
+  ASSERT_TRUE(eventually([&] { return faults.sent(Verb::renew).size() >= before + 3; }));
+  const auto renewals = faults.sent(Verb::renew);
+  for (std::size_t i = before; i < renewals.size(); ++i)
+    EXPECT_EQ(renewals[i].claim->name, "clock");
+  EXPECT_TRUE(bob.try_take("overtaken"));
+}
+
+TEST_P(FaultsTest, FailedRenewalsAreRepeatedAndLeaveNoMarkOnTheName) {
+  const Actor alice = faulty(short_lease);
+  for (std::size_t hold = 1; hold <= 2; ++hold) {
+    faults.strike(Verb::renew, hold == 1 ? Fate::request_lost : Fate::answer_lost, 3);
+    Guard guard = alice.take("job");
+    alice.events.await(Kind::retrying, hold);
+    alice.events.await(Kind::renewed, alice.events.of(Kind::renewed).size() + 2);
+    EXPECT_EQ(guard.release(), Release::held);
+  }
+}
+
+TEST_P(FaultsTest, ACutOffHolderIsToldBeforeARivalIsGrantedAndStaysLost) {
+  const Actor alice = faulty(short_lease, {.notice = short_lease / 2});
+  Guard stale = alice.take("job");
+  const std::stop_token told = stale.stop_token();
+  faults.cut_off();
+
+  Guard rival = bob.take("job");
+  EXPECT_TRUE(told.stop_requested());
+  EXPECT_EQ(stale.valid_for(), 0s);
+  EXPECT_EQ(alice.events.await(Kind::lost).error, Errc::lease_expired);
+
+  faults.heal();
+  rival.release();
+  faults.replay(faults.sent(Verb::renew).front());
+  EXPECT_FALSE(stale.held());
+  EXPECT_TRUE(bob.client.holders("job").empty()) << "a late renewal took the name back";
+  EXPECT_EQ(stale.release(), Release::lost);
+}
+
+TEST_P(FaultsTest, ARenewalThatIsConfirmedAfterTheNoticeRevivesNothing) {
+  const Actor alice = faulty(short_lease);
+  const Guard guard = alice.take("job");
+  faults.hold_back();
+  alice.events.await(Kind::lost);
+  faults.let_through();
+  const Guard rival = bob.take("job");
+  EXPECT_FALSE(guard.held());
+  EXPECT_EQ(guard.valid_for(), 0s);
+}
+
+TEST_P(FaultsTest, AfterALongWaitValidityCountsFromTheLatestConfirmedRequest) {
+  const Actor alice = faulty(short_lease);
+  Guard guard = bob.take("job");
+  Waiting waiting = alice.queue_for("job");
+  ASSERT_TRUE(eventually([&] { return faults.served(Verb::renew) >= 5; }));  // More than a lease.
+  guard.release();
+
+  Guard next = waiting.get();
+  EXPECT_TRUE(next.held());
+  EXPECT_LT(next.valid_for(), short_lease);
+  EXPECT_EQ(faults.sent(Verb::enqueue).size(), 1U);
+  EXPECT_EQ(next.release(), Release::held);
+}
+
+TEST_P(FaultsTest, AGrantThatArrivesAfterItsLeaseIsNotBelievedAndTheWaiterQueuesAgain) {
+  const Actor alice = faulty(short_lease);
+  Guard guard = bob.take("job");
+  Waiting waiting = alice.queue_for("job");
+  faults.hold_back();
+  guard.release();
+  guard = bob.take("job");  // Once the grant that Alice has not heard of has lapsed.
+
+  faults.let_through();
+  ASSERT_TRUE(eventually([&] { return faults.served(Verb::enqueue) == 2; }));
+  EXPECT_FALSE(waiting.done());
+  const auto claims = faults.sent(Verb::enqueue);
+  EXPECT_NE(claims[0].claim->id, claims[1].claim->id);
+  guard.release();
+  EXPECT_GT(waiting.get().token(), guard.token());
+}
+
+TEST_P(FaultsTest, AWaiterThatMissesTheAnnouncementStillGetsTheLock) {
+  const Actor alice = faulty(long_lease);
+  Guard guard = bob.take("job");
+  faults.mute();
+  Waiting waiting = alice.queue_for("job");
+  guard.release();
+  EXPECT_TRUE(waiting.get().held());
+}
+
+TEST_P(FaultsTest, ClosingDuringAnOutageEndsAndThrowsNothing) {
+  auto closing = std::async(std::launch::async, [this] {
+    const Guard guard = faulty(long_lease, {.reply_timeout = 1s}).take("job");
+    faults.cut_off();
+  });
+  ASSERT_EQ(closing.wait_for(patience), std::future_status::ready);
+  EXPECT_NO_THROW(closing.get());
+  EXPECT_FALSE(faults.sent(Verb::withdraw).empty());
+}
+
+}  // namespace
+}  // namespace dlock::test

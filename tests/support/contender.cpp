@@ -1,0 +1,101 @@
+// A user of the library in a process of its own: dlock_contender URL LEASE_MS NAME JOB [ARG...]
+//
+//   hold              prints "waiting" and "granted TOKEN", then obeys its input: "held", "release"
+//   count FILE TIMES  adds to the number in FILE under the lock, and prints "COUNT TOKEN" each time
+//   fork              holds the lock, and prints what a forked child can do with it
+#include <fmt/core.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <dlock/dlock.hpp>
+#include <iostream>
+#include <span>
+
+#include "support/actor.hpp"
+#include "support/files.hpp"
+
+namespace dlock::test {
+namespace {
+
+void say(const std::string& line) {
+  const std::string text = line + '\n';
+  if (::write(STDOUT_FILENO, text.data(), text.size()) < 0) std::_Exit(1);
+}
+
+std::string_view spelling(Release outcome) {
+  if (outcome == Release::unknown) return "unknown";
+  return outcome == Release::held ? "held" : "lost";
+}
+
+void obey(Guard& guard) {
+  const std::stop_callback on_loss(guard.stop_token(), [] { say("stop token fired"); });
+  for (std::string line; std::getline(std::cin, line);) {
+    if (line == "held") say(fmt::format("held: {}", guard.held()));
+    if (line == "release") say(fmt::format("released: {}", spelling(guard.release())));
+  }
+}
+
+void count(Mutex& mutex, const std::string& file, int times) {
+  for (int i = 0; i < times; ++i) {
+    const Guard guard = mutex.acquire();
+    const int count = std::stoi(read_file(file)) + 1;
+    sched_yield();
+    write_file(file, std::to_string(count));
+    say(fmt::format("{} {}", count, guard.token().value()));
+  }
+}
+
+/// Returns into main(), so that every inherited object is destroyed as in a real program.
+void be_child(const std::string& url, Mutex& mutex, Guard& guard) {
+  say(fmt::format("child held: {}", guard.held()));
+  say(fmt::format("child told: {}", guard.stop_token().stop_requested()));
+  say(fmt::format("child released: {}", spelling(guard.release())));
+  say(fmt::format("child refused: {}", error_of([&] { mutex.lock(); }).code() == Errc::misuse));
+  mutex.unlock();
+  say(fmt::format("child's own client: {}",
+                  spelling(Client(url).mutex("other").acquire().release())));
+}
+
+void run(const std::vector<std::string>& words) {
+  const auto observer = [](const Event& event) {
+    if (event.kind == Event::Kind::waiting) say("waiting");
+  };
+  const std::string& job = words.at(3);
+  const Client client(words[0], {.lease = std::chrono::milliseconds(std::stoi(words[1])),
+                                 .observer = job == "hold" ? observer : Observer()});
+  Mutex mutex = client.mutex(words[2]);
+  if (job == "count") {
+    count(mutex, words.at(4), std::stoi(words.at(5)));
+    return;
+  }
+  Guard guard = mutex.acquire();
+  say(fmt::format("granted {}", guard.token().value()));
+  if (job == "fork") {
+    std::string line;
+    std::getline(std::cin, line);
+    const pid_t child = fork();
+    if (child == 0) {
+      be_child(words[0], mutex, guard);
+      return;
+    }
+    int status = -1;
+    waitpid(child, &status, 0);
+    say(fmt::format("child ended: {}", status));
+  }
+  obey(guard);
+}
+
+}  // namespace
+}  // namespace dlock::test
+
+int main(int argc, char** argv) {
+  try {
+    const std::span all(argv, static_cast<std::size_t>(argc));
+    dlock::test::run({all.begin() + 1, all.end()});
+    return 0;
+  } catch (const std::exception& error) {
+    std::cerr << error.what() << '\n';
+    return 1;
+  }
+}

@@ -1,0 +1,105 @@
+#include "support/proxy.hpp"
+
+#include <fmt/core.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <poll.h>
+#include <sys/socket.h>
+
+#include <array>
+#include <vector>
+
+namespace dlock::test {
+namespace {
+
+using detail::Descriptor;
+
+bool send_all(const Descriptor& socket, std::string_view bytes) {
+  return ::send(socket.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL) == std::ssize(bytes);
+}
+
+Descriptor without_delay(Descriptor socket) {
+  const int on = 1;
+  setsockopt(socket.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+  return socket;
+}
+
+}  // namespace
+
+Proxy::Proxy(std::uint16_t server_port)
+    : server_port_(server_port),
+      listener_(port_.listen()),
+      thread_([this](const std::stop_token& stop) { serve(stop); }) {}
+
+std::string Proxy::url() const {
+  return fmt::format("redis://127.0.0.1:{}", port_.number());
+}
+
+void Proxy::set(State state) {
+  const std::scoped_lock lock(mutex_);
+  state_ = state;
+}
+
+void Proxy::lose_reply_to(std::string mark) {
+  forge_reply_to(std::move(mark), {});
+}
+
+void Proxy::forge_reply_to(std::string mark, std::string reply) {
+  const std::scoped_lock lock(mutex_);
+  mark_ = std::move(mark);
+  forged_ = std::move(reply);
+}
+
+void Proxy::cut_subscribers() {
+  const std::scoped_lock lock(mutex_);
+  for (Pair& pair : pairs_) pair.cut = pair.cut || pair.subscribed;
+}
+
+int Proxy::strikes() {
+  const std::scoped_lock lock(mutex_);
+  return strikes_;
+}
+
+/// False if the pair is to be closed.
+bool Proxy::pump(Pair& pair, bool from_client) {
+  std::array<char, 65536> buffer;  // NOLINT(*-member-init): recv() fills it.
+  const auto size = ::recv((from_client ? pair.client : pair.server).get(), buffer.data(),
+                           buffer.size(), MSG_DONTWAIT);
+  if (size <= 0) return size < 0 && errno == EAGAIN;
+  const std::string_view bytes(buffer.data(), static_cast<std::size_t>(size));
+
+  pair.cut = pair.cut || state_ == State::cut;  // A stream with a gap in it is of no further use.
+  if (pair.cut) return true;
+  if (!from_client) return !pair.loses_reply && send_all(pair.client, bytes);
+  pair.subscribed = pair.subscribed || bytes.find("SUBSCRIBE") != std::string_view::npos;
+  if (!mark_.empty() && bytes.find(mark_) != std::string_view::npos) {
+    mark_.clear();
+    ++strikes_;
+    if (!forged_.empty()) return send_all(pair.client, forged_);
+    pair.loses_reply = true;
+  }
+  return send_all(pair.server, bytes);
+}
+
+void Proxy::serve(const std::stop_token& stop) {
+  while (!stop.stop_requested()) {
+    std::vector<pollfd> sockets = {{.fd = listener_, .events = POLLIN, .revents = 0}};
+    {
+      const std::scoped_lock lock(mutex_);
+      if (Descriptor client(accept4(listener_, nullptr, nullptr, SOCK_CLOEXEC)); client) {
+        pairs_.push_back({.client = without_delay(std::move(client)),
+                          .server = without_delay(connect_to(server_port_))});
+      }
+      pairs_.remove_if([this](Pair& pair) {
+        return state_ == State::down || !pair.server || !pump(pair, true) || !pump(pair, false);
+      });
+      for (const Pair& pair : pairs_) {
+        sockets.push_back({.fd = pair.client.get(), .events = POLLIN, .revents = 0});
+        sockets.push_back({.fd = pair.server.get(), .events = POLLIN, .revents = 0});
+      }
+    }
+    ::poll(sockets.data(), sockets.size(), 5);
+  }
+}
+
+}  // namespace dlock::test

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstdint>
+#include <list>
+#include <mutex>
+#include <string>
+#include <thread>
+
+#include "support/port.hpp"
+
+namespace dlock::test {
+
+/// Stands between clients and a Redis on loopback, and breaks the way when told to. Thread-safe.
+class Proxy {
+ public:
+  enum class State : std::uint8_t {
+    open,
+    cut,   ///< Takes everything and passes nothing on, without a word. What it took is lost.
+    down,  ///< Drops every connection, and each new one at once.
+  };
+
+  explicit Proxy(std::uint16_t server_port);
+
+  [[nodiscard]] std::string url() const;
+  void set(State state);
+
+  /// The next request that contains `mark` reaches the server. Its reply is lost with the
+  /// connection.
+  void lose_reply_to(std::string mark);
+  /// The next request that contains `mark` is not passed on, and gets `reply`.
+  void forge_reply_to(std::string mark, std::string reply);
+  /// Cuts the connections that have subscribed so far.
+  void cut_subscribers();
+  /// How often lose_reply_to() or forge_reply_to() has struck.
+  int strikes();
+
+ private:
+  struct Pair {
+    detail::Descriptor client, server;
+    bool subscribed = false, cut = false, loses_reply = false;
+  };
+
+  void serve(const std::stop_token& stop);
+  bool pump(Pair& pair, bool from_client);
+
+  std::uint16_t server_port_;
+  Port port_;
+  int listener_;
+  std::mutex mutex_;  // Guards the rest.
+  std::list<Pair> pairs_;
+  State state_ = State::open;
+  std::string mark_, forged_;
+  int strikes_ = 0;
+  std::jthread thread_;
+};
+
+}  // namespace dlock::test

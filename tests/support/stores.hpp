@@ -1,0 +1,34 @@
+// Each store, set up for a test. A new store joins the conformance suite here.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "support/process.hpp"
+
+namespace dlock::test {
+
+class TestStore {
+ public:
+  virtual ~TestStore() = default;
+
+  [[nodiscard]] virtual std::string url() const = 0;
+  /// How many keys, rows or the like it has.
+  virtual std::size_t entries() = 0;
+  /// Removes the holder of `name` behind its back, as an operator would.
+  virtual void drop_holder(const std::string& name) = 0;
+  /// SIGSTOP for a client of this store.
+  virtual void freeze(const Process& client) { client.freeze(); }
+};
+
+struct StoreKind {
+  std::string name;
+  std::unique_ptr<TestStore> (*start)();
+  /// What it cannot do, each with the reason that a skipped test shows.
+  std::string no_processes{};
+};
+
+std::vector<StoreKind> store_kinds();
+
+}  // namespace dlock::test
