@@ -17,7 +17,7 @@ using detail::describe;
 using detail::quote;
 
 iovec piece(std::string_view text) {
-  // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): writev() only reads it.
+  // writev() only reads it.
   return {.iov_base = const_cast<char*>(text.data()), .iov_len = text.size()};
 }
 

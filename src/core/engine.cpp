@@ -137,7 +137,6 @@ void Engine::on_warning(std::string_view name, std::string message) {
 
 // Carrying out a claim's steps
 
-// NOLINTNEXTLINE(misc-no-recursion): one level deep, from a new claim to old ones of its name.
 void Engine::drive(Entry& entry, Instant now) {
   while (const auto step = entry.claim.next(now)) {
     if (step->news) tell(entry, *step->news, now);
@@ -149,7 +148,6 @@ void Engine::drive(Entry& entry, Instant now) {
   if (entry.claim.phase() == Claim::Phase::over) entries_.erase(Ticket{entry.spec->id.ticket});
 }
 
-// NOLINTNEXTLINE(misc-no-recursion)
 void Engine::send(Entry& entry, Verb verb, bool new_id, Instant now) {
   if (new_id) {
     auto spec = std::make_shared<ClaimSpec>(*entry.spec);

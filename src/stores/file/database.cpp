@@ -64,10 +64,21 @@ std::int64_t number(Ticket ticket) {
   return static_cast<std::int64_t>(ticket);
 }
 
-/// SQLite would create the file for its owner alone to write, whatever the umask. It must not be
-/// opened here: closing any descriptor of it drops the locks that SQLite holds in this process.
-std::string created_file(const Directory& directory) {
+/// Returns the database's path. Creates the file if there is none, after clearing away what is left
+/// of a store that was removed in part: clients that have not noticed yet still use those files.
+std::string prepare_files(const Directory& directory) {
   std::string path = directory.path() + "/dlock.db";
+  const std::string log = path + "-wal";
+  const std::string log_index = path + "-shm";
+  const auto missing = [](const std::string& file) { return FileId::at(file) == FileId(); };
+  const auto index_is_stale = [&] { return !missing(log_index) && missing(log); };
+  if (!missing(path) && !index_is_stale()) return path;
+
+  const Descriptor alone = directory.lock();
+  if (missing(path)) ::unlink(log.c_str());
+  if (index_is_stale()) ::unlink(log_index.c_str());
+  // SQLite would create it for its owner alone to write, whatever the umask. It must not be opened
+  // here: closing any descriptor of it drops the locks that SQLite holds in this process.
   if (::mknod(path.c_str(), S_IFREG | 0666, 0) != 0 && errno != EEXIST) {
     refuse_path(directory.path(), errno);
   }
@@ -81,7 +92,7 @@ Database::Database(const Directory& home, std::int64_t beacon)
       // In a directory that was made anew this client has no beacon, and lights none: a guardian
       // that shares the old one would not share it. Its claims there end by their lease alone.
       beacon_(directory_.id() == home.id() ? beacon : 0),
-      path_(created_file(directory_)),
+      path_(prepare_files(directory_)),
       connection_(path_),
       begin_reading_(connection_, "BEGIN"),
       begin_writing_(connection_, "BEGIN IMMEDIATE"),

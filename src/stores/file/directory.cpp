@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <linux/magic.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
@@ -76,6 +77,15 @@ std::int64_t Directory::light_beacon() {
 bool Directory::beacon_is_out(std::int64_t offset) const {
   struct flock lock = one_byte(F_WRLCK, offset);
   return ::fcntl(descriptor_.get(), F_OFD_GETLK, &lock) == 0 && lock.l_type == F_UNLCK;
+}
+
+Descriptor Directory::lock() const {
+  Descriptor locked(::openat(descriptor_.get(), ".", O_RDONLY | O_CLOEXEC));
+  if (locked && ::flock(locked.get(), LOCK_EX | LOCK_NB) == 0) return locked;
+  if (errno != EWOULDBLOCK) refuse_path(path_, errno);
+  throw Error(
+      Errc::unavailable,
+      fmt::format("another process has {} locked with flock; continue it or end it", quote(path_)));
 }
 
 }  // namespace dlock::detail::file

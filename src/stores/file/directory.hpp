@@ -38,6 +38,10 @@ class Directory {
   /// Whether a beacon that was lit through another Directory object surely is out.
   [[nodiscard]] bool beacon_is_out(std::int64_t offset) const;
 
+  /// Keeps others that call this out until the result is closed. Throws Errc::unavailable if
+  /// someone is in.
+  [[nodiscard]] Descriptor lock() const;
+
  private:
   std::string path_;
   Descriptor descriptor_;

@@ -140,7 +140,8 @@ void Transactor::try_once(std::span<const Request> batch, bool writing, Result& 
   } catch (const SqliteError& error) {
     result.failure = explain(error, home_.path());
   } catch (const Error& error) {
-    result.failure = {.kind = Failure::Kind::refused,
+    const bool passing = error.code() == Errc::unavailable;
+    result.failure = {.kind = passing ? Failure::Kind::interrupted : Failure::Kind::refused,
                       .code = static_cast<Errc>(error.code().value()),
                       .message = error.what()};
   }

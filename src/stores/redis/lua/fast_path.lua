@@ -72,9 +72,6 @@ while served < requests do
     end
   elseif (verb == 'enqueue' or verb == 'attempt') and try('EXISTS', key, queue) == 0 then
     done, value = pcall(add_exclusive_hold, key, id, terms, lease)
-    if not done then
-      try('DEL', key) -- It may have been left without a TTL.
-    end
   end
   if not done then
     break
