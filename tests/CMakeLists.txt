@@ -18,14 +18,30 @@ add_executable(dlock_contender support/contender.cpp)
 target_link_libraries(dlock_contender PRIVATE dlock_test_support)
 
 add_executable(dlock_tests
+  cli/guardian_test.cpp
+  cli/run_test.cpp
+  cli/terminal_test.cpp
+  cli/usage_test.cpp
   conformance/callbacks_test.cpp
   conformance/faults_test.cpp
   conformance/modes_test.cpp
   conformance/mutex_test.cpp
   conformance/processes_test.cpp
-  conformance/standard_locks_test.cpp)
+  conformance/standard_locks_test.cpp
+  file/file_store_test.cpp
+  interop/redis_py_test.cpp
+  interop/redisson_model_test.cpp
+  redis/layout_test.cpp
+  redis/network_test.cpp
+  redis/server_test.cpp
+  redis/traffic_test.cpp
+  unit/api_test.cpp
+  unit/claim_test.cpp
+  unit/duration_test.cpp
+  unit/url_test.cpp)
 target_link_libraries(dlock_tests PRIVATE dlock_test_support dlock_commands GTest::gtest_main)
 target_compile_definitions(dlock_tests PRIVATE
+  DLOCK_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
   DLOCK_COMMAND="$<TARGET_FILE:dlock_cli>"
   DLOCK_CONTENDER="$<TARGET_FILE:dlock_contender>")
 add_dependencies(dlock_tests dlock_cli dlock_contender)
@@ -34,3 +50,7 @@ target_compile_options(dlock_tests PRIVATE -O0)
 target_precompile_headers(dlock_tests PRIVATE <gtest/gtest.h> <future> <dlock/dlock.hpp>)
 gtest_discover_tests(dlock_tests NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
   PROPERTIES TIMEOUT 180)
+
+add_test(NAME package.installs_and_links
+  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/check ${PROJECT_BINARY_DIR}
+          -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER} -DCMAKE_CXX_FLAGS=${CMAKE_CXX_FLAGS})

@@ -127,10 +127,21 @@ TEST_P(ProcessesTest, TheDeadLeaveNothingBehindOnNamesThatAreNeverUsedAgain) {
   }));
 }
 
-using ForkTest = StoreTest;
-DLOCK_TEST_ON_EVERY_STORE(ForkTest);
+using OneProcessTest = StoreTest;
+DLOCK_TEST_ON_EVERY_STORE(OneProcessTest);
 
-TEST_P(ForkTest, AForkedChildDoesNothingToItsParentsLockAndEnds) {
+TEST_P(OneProcessTest, StepsOfTheWallClockDisturbNeitherAHoldNorTokensNorClosing) {
+  Process process(contender(*store, long_lease, {"hold"}));
+  const Token first = await_grant(process);
+  EXPECT_EQ(ask(process, "step 864000\nheld", "held: "), "true");
+  EXPECT_EQ(ask(process, "step -864000\nrelease", "released: "), "held");
+  process.type("again\n");
+  EXPECT_GT(await_grant(process), first);
+  process.close_input();
+  EXPECT_EQ(process.wait(), 0) << process.errors();
+}
+
+TEST_P(OneProcessTest, AForkedChildDoesNothingToItsParentsLockAndEnds) {
   // The child leaks what it inherited on purpose, and starts threads of its own.
   Process parent(contender(*store, long_lease, {"fork"}),
                  {.environment = {"ASAN_OPTIONS=detect_leaks=0",

@@ -1,12 +1,16 @@
 // A user of the library in a process of its own: dlock_contender URL LEASE_MS NAME JOB [ARG...]
 //
-//   hold              prints "waiting" and "granted TOKEN", then obeys its input: "held", "release"
+//   hold              prints "waiting" and "granted TOKEN", then obeys its input: "held",
+//   "release",
+//                     "again" (acquire once more), "step SECONDS" (set the wall clock off)
 //   count FILE TIMES  adds to the number in FILE under the lock, and prints "COUNT TOKEN" each time
 //   fork              holds the lock, and prints what a forked child can do with it
 #include <fmt/core.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cstdlib>
 #include <dlock/dlock.hpp>
 #include <iostream>
@@ -18,6 +22,8 @@
 namespace dlock::test {
 namespace {
 
+std::atomic<int> wall_clock_offset = 0;
+
 void say(const std::string& line) {
   const std::string text = line + '\n';
   if (::write(STDOUT_FILENO, text.data(), text.size()) < 0) std::_Exit(1);
@@ -28,10 +34,12 @@ std::string_view spelling(Release outcome) {
   return outcome == Release::held ? "held" : "lost";
 }
 
-void obey(Guard& guard) {
+void obey(Mutex& mutex, Guard& guard) {
   const std::stop_callback on_loss(guard.stop_token(), [] { say("stop token fired"); });
   for (std::string line; std::getline(std::cin, line);) {
     if (line == "held") say(fmt::format("held: {}", guard.held()));
+    if (line.starts_with("step ")) wall_clock_offset = std::stoi(line.substr(5));
+    if (line == "again") say(fmt::format("granted {}", mutex.acquire().token().value()));
     if (line == "release") say(fmt::format("released: {}", spelling(guard.release())));
   }
 }
@@ -83,11 +91,19 @@ void run(const std::vector<std::string>& words) {
     waitpid(child, &status, 0);
     say(fmt::format("child ended: {}", status));
   }
-  obey(guard);
+  obey(mutex, guard);
 }
 
 }  // namespace
 }  // namespace dlock::test
+
+/// Takes the place of the C library's, for all code in this process.
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
+extern "C" int clock_gettime(clockid_t clock, timespec* time) noexcept {
+  const auto result = static_cast<int>(syscall(SYS_clock_gettime, clock, time));
+  if (clock == CLOCK_REALTIME) time->tv_sec += dlock::test::wall_clock_offset;
+  return result;
+}
 
 int main(int argc, char** argv) {
   try {

@@ -11,7 +11,6 @@
 namespace dlock::test {
 namespace {
 
-// NOLINTNEXTLINE(misc-no-recursion): replies nest.
 void flatten(const redisReply& reply, Words& words) {
   if (reply.type == REDIS_REPLY_ARRAY) {
     for (const redisReply* part : std::span(reply.element, reply.elements)) flatten(*part, words);

@@ -7,7 +7,7 @@
 
 namespace dlock::test {
 
-// NOLINTNEXTLINE(readability-identifier-naming): GoogleTest looks for this name.
+// GoogleTest looks for this name.
 inline void PrintTo(const StoreKind& kind, std::ostream* out) {
   *out << kind.name;
 }

@@ -1,0 +1,124 @@
+// The command does not outlive the lock.
+#include <csignal>
+
+#include "support/proxy.hpp"
+#include "support/redis_test.hpp"
+#include "support/run_script.hpp"
+#include "support/store_test.hpp"
+
+namespace dlock::test {
+namespace {
+
+/// A `dlock run` whose command notes SIGTERM and carries on, and has a stubborn grandchild.
+struct Job {
+  explicit Job(const std::string& store, Words options = {})
+      : dlock(run_script(
+            store, with_lease(std::move(options)),
+            std::string("trap 'echo got TERM' TERM; echo guardian $PPID; echo command $$; ") +
+                stubborn_grandchild + "for i in $(seq 2000); do sleep 0.05; done")),
+        guardian(await_pid(dlock, "guardian ")),
+        command(await_pid(dlock, "command ")),
+        grandchild(await_pid(dlock, "grandchild ")) {}
+
+  static Words with_lease(Words options) {
+    options.insert(options.end(), {"--lease", "6s", "job"});
+    return options;
+  }
+
+  /// Takes the lock after the job, and says whether all of it was dead at the moment of the grant.
+  [[nodiscard]] bool dead_before_grant_to(const Actor& rival) const {
+    const Guard guard = rival.take("job");
+    return !alive(grandchild) && !alive(command);
+  }
+
+  Process dlock;
+  pid_t guardian, command, grandchild;
+};
+
+using GuardianTest = ProcessTest;
+DLOCK_TEST_ON_EVERY_STORE(GuardianTest);
+
+TEST_P(GuardianTest, WhenDlockIsKilledTheTreeIsDeadBeforeARivalIsGranted) {
+  Job job(store->url());
+  job.dlock.signal(SIGKILL);
+  EXPECT_TRUE(job.dead_before_grant_to(actor()));
+  EXPECT_TRUE(contains(job.dlock.output(), "got TERM"));
+}
+
+TEST_P(GuardianTest, WhenDlocksWholeProcessGroupIsKilledSoIsTheRestOfTheTree) {
+  const Job job(store->url());
+  ::kill(-job.dlock.pid(), SIGKILL);
+  EXPECT_TRUE(job.dead_before_grant_to(actor()));
+}
+
+TEST_P(GuardianTest, WhenDlockIsStoppedTheTreeIsDeadBeforeARivalIsGranted) {
+  Job job(store->url());
+  store->freeze(job.dlock);
+  EXPECT_TRUE(job.dead_before_grant_to(actor()));
+  job.dlock.signal(SIGCONT);
+  EXPECT_EQ(job.dlock.wait(), 79);
+}
+
+TEST_P(GuardianTest, WhenTheGuardianIsKilledDlockEndsTheTreeBeforeItReleases) {
+  Job job(store->url());
+  ::kill(job.guardian, SIGKILL);
+  EXPECT_TRUE(job.dead_before_grant_to(actor()));
+  EXPECT_EQ(job.dlock.wait(), 137);
+}
+
+TEST_P(GuardianTest, MaxHoldEndsTheTreeBeforeARivalIsGranted) {
+  Job job(store->url(), {"--max-hold", "2s"});
+  EXPECT_TRUE(job.dead_before_grant_to(actor()));
+  EXPECT_EQ(job.dlock.wait(), 79);
+  EXPECT_TRUE(contains(job.dlock.output(), "got TERM"));
+}
+
+TEST_P(GuardianTest, AClaimThatTheStoreDroppedEndsTheTree) {
+  Job job(store->url());
+  store->drop_holder("job");
+  EXPECT_EQ(job.dlock.wait(), 79);
+  EXPECT_FALSE(alive(job.grandchild));
+  EXPECT_TRUE(contains(job.dlock.errors(), "no longer has it")) << job.dlock.errors();
+}
+
+TEST_P(GuardianTest, WhatTheCommandLeavesRunningIsStoppedBeforeTheRelease) {
+  Process dlock(run_script(store->url(), {"--lease", "6s", "job"},
+                           std::string(stubborn_grandchild) + "cat; exit 3"));
+  const pid_t grandchild = await_pid(dlock, "grandchild ");
+  dlock.close_input();
+  const Guard guard = actor().take("job");
+  EXPECT_FALSE(alive(grandchild));
+  EXPECT_EQ(dlock.wait(), 3);
+}
+
+class CutOffTest : public RedisTest {
+ protected:
+  Proxy proxy{server.port()};
+};
+
+TEST_F(CutOffTest, TheTreeIsDeadBeforeARivalIsGranted) {
+  Job job(proxy.url());
+  proxy.set(Proxy::State::cut);
+  EXPECT_TRUE(job.dead_before_grant_to(actor()));
+  EXPECT_EQ(job.dlock.wait(), 79);
+  EXPECT_TRUE(contains(job.dlock.output(), "got TERM"));
+}
+
+TEST_F(CutOffTest, AlsoWhileTheGuardianIsStopped) {
+  Job job(proxy.url());
+  ::kill(job.guardian, SIGSTOP);
+  proxy.set(Proxy::State::cut);
+  EXPECT_TRUE(job.dead_before_grant_to(actor()));
+  EXPECT_EQ(job.dlock.wait(), 79);
+}
+
+TEST_F(CutOffTest, ACommandThatEndsDuringAnOutageKeepsItsExitCode) {
+  Process dlock(run_script(proxy.url(), {"job"}, "echo started; cat; exit 5"));
+  dlock.await_line("started");
+  proxy.set(Proxy::State::down);
+  dlock.close_input();
+  EXPECT_EQ(dlock.wait(), 5);
+}
+
+}  // namespace
+}  // namespace dlock::test

@@ -1,0 +1,175 @@
+// dlock run's arguments, streams, environment and exit codes.
+#include <gtest/gtest.h>
+
+#include <filesystem>
+
+#include "support/actor.hpp"
+#include "support/redis_server.hpp"
+#include "support/run_script.hpp"
+
+namespace dlock::test {
+namespace {
+
+class UsageTest : public testing::Test {
+ protected:
+  struct Result {
+    int exit_code;
+    std::string output, errors;
+  };
+
+  static Result finish(const Words& command, const Words& environment) {
+    Process process(command, {.environment = environment});
+    process.close_input();
+    const int exit_code = process.wait();
+    return {.exit_code = exit_code, .output = process.output(), .errors = process.errors()};
+  }
+
+  Result dlock(Words words, const Words& environment = {}) {
+    words.insert(words.begin(), DLOCK_COMMAND);
+    Words all = {"HOME=" + home};
+    all.insert(all.end(), environment.begin(), environment.end());
+    return finish(words, all);
+  }
+
+  TempDir directory;
+  std::string home = directory / "a home?100%";
+  std::string store = "file://" + directory / "store";
+};
+
+TEST_F(UsageTest, SuccessPrintsNothingOfItsOwnAndTheStreamsAreTheCommands) {
+  Process process(run_script(store, {"job"}, "cat; echo oops >&2"));
+  process.type("input\n");
+  process.close_input();
+  EXPECT_EQ(process.wait(), 0);
+  EXPECT_EQ(process.output(), "input\n");
+  EXPECT_EQ(process.errors(), "oops\n");
+}
+
+TEST_F(UsageTest, ArgumentsAndNamesArriveUntouched) {
+  EXPECT_EQ(dlock({"run", "job", "--", "printf", "<%s>", "[a,b]", "", "--", "-n", "a b", "$HOME",
+                   "--help"})
+                .output,
+            "<[a,b]><><--><-n><a b><$HOME><--help>");
+  for (const std::string name : {"[a,b]", "run", " a ", "\"a\"", "a=b", "++", "{}", "锁"}) {
+    EXPECT_EQ(dlock({"run", name, "--", "printenv", "DLOCK_NAME"}).output, name + '\n');
+  }
+}
+
+TEST_F(UsageTest, TheCommandGetsARisingTokenInPlaceOfAnInheritedOne) {
+  const Words words = {"run", "job", "--",
+                       "sh",  "-c",  "test $DLOCK_TOKEN = $DLOCK_TOKENS && echo $DLOCK_TOKEN"};
+  const std::int64_t first = std::stoll(dlock(words).output);
+  EXPECT_GT(std::stoll(dlock(words, {"DLOCK_TOKEN=1"}).output), first);
+}
+
+TEST_F(UsageTest, TheCommandInheritsNoDescriptorAndNoSignalStateOfDlocks) {
+  const Words show = {"sh", "-c", "ls /proc/$$/fd; exec grep -E '^Sig(Blk|Ign)' /proc/self/status"};
+  Words words = {"run", "job", "--"};
+  words.insert(words.end(), show.begin(), show.end());
+  EXPECT_EQ(dlock(words).output, finish(show, {}).output);
+}
+
+TEST_F(UsageTest, TheExitCodeIsTheCommands) {
+  EXPECT_EQ(dlock({"run", "job", "--", "sh", "-c", "exit 42"}).exit_code, 42);
+  EXPECT_EQ(dlock({"run", "job", "--", "sh", "-c", "kill -USR1 $$"}).exit_code, 138);
+  EXPECT_EQ(dlock({"run", "job", "--", directory.path()}).exit_code, 126);
+  const Result missing = dlock({"run", "job", "--", "no-such-program"});
+  EXPECT_EQ(missing.exit_code, 127);
+  EXPECT_TRUE(contains(missing.errors, "\"no-such-program\""));
+  EXPECT_EQ(dlock({"run", "-n", "job", "--", "true"}).exit_code, 0);
+}
+
+TEST_F(UsageTest, BusyIs75OrWhatWasAskedFor) {
+  const Guard guard = Actor(store, long_lease).take("job");
+  for (const auto& [options, exit_code] :
+       std::vector<std::pair<Words, int>>{{{"-n", "job"}, 75},
+                                          {{"job", "--wait=0.05"}, 75},
+                                          {{"-w", "0", "-E", "3", "job"}, 3},
+                                          {{"-nE0", "job"}, 0}}) {
+    const Result result = finish(run_script(store, options, "echo ran"), {});
+    EXPECT_EQ(result.exit_code, exit_code);
+    EXPECT_EQ(result.output, "");
+    EXPECT_EQ(contains(result.errors, "busy"), exit_code != 0);
+  }
+}
+
+TEST_F(UsageTest, TheStoreIsTheOptionsOrTheEnvironmentsOrUnderHome) {
+  const Guard guard = Actor(store, long_lease).take("job");
+  EXPECT_EQ(dlock({"run", "-n", "job", "--", "true"}, {"DLOCK_STORE=" + store}).exit_code, 75);
+  EXPECT_EQ(dlock({"run", "-n", "--store", "mem://", "job", "--", "true"}, {"DLOCK_STORE=" + store})
+                .exit_code,
+            0);
+  EXPECT_FALSE(std::filesystem::exists(home));
+  EXPECT_EQ(dlock({"run", "-n", "job", "--", "true"}).exit_code, 0);
+  EXPECT_TRUE(std::filesystem::exists(home + "/.local/state/dlock/dlock.db"));
+}
+
+TEST_F(UsageTest, BadUsageIs64WithTheCureAndWithoutThePassword) {
+  const std::string url = "redis://:hunter2@127.0.0.1:1";
+  const std::vector<std::pair<Words, std::string>> cases = {
+      {{}, "dlock run NAME -- COMMAND"},
+      {{"runn", "job"}, "not a subcommand"},
+      {{"--store=" + url, "run"}, "not a subcommand"},
+      {{"run", "job", "true"}, "no command follows --"},
+      {{"run", "--", "true"}, "no lock is named"},
+      {{"run", "job", url, "--", "true"}, "give one NAME"},
+      {{"run", "--stor", url, "job", "--", "true"}, "the nearest is --store"},
+      {{"run", "--stor=" + url, "job", "--", "true"}, "the nearest is --store"},
+      {{"run", "--store", url, "--store", url, "job", "--", "true"}, "--store"},
+      {{"run", "--store", "", "job", "--", "true"}, "bad store URL"},
+      {{"run", "--store", url + "/x", "job", "--", "true"}, "database number"},
+      {{"run", "", "--", "true"}, "give a name"},
+      {{"run", "a\x1b[2J", "--", "true"}, R"(a\x1b[2J)"},
+      {{"run", "-w", "soon", "job", "--", "true"}, "write it as 500ms"},
+      {{"run", "-w", "", "job", "--", "true"}, "write it as 500ms"},
+      {{"run", "-n", "-w", "1", "job", "--", "true"}, "give one of them"},
+      {{"run", "--lease", "0", "job", "--", "true"}, "100ms to 24h"},
+      {{"run", "--max-hold", "0", "job", "--", "true"}, "1ms to 10 years"},
+      {{"run", "-E", "256", "job", "--", "true"}, "0 to 255"}};
+  for (const auto& [words, cure] : cases) {
+    const Result result = dlock(words);
+    EXPECT_EQ(result.exit_code, 64) << result.errors;
+    EXPECT_TRUE(contains(result.errors, cure)) << result.errors;
+    EXPECT_FALSE(contains(result.errors, "hunter2")) << result.errors;
+  }
+}
+
+TEST_F(UsageTest, AStoreThatFailsIs69AndTheCommandDoesNotRun) {
+  const RedisServer server({"--requirepass", "right"});
+  const Port refusing;
+  for (const std::string& url :
+       {server.url(":hunter2@"), "redis://127.0.0.1:" + std::to_string(refusing.number()),
+        std::string("file:///dev/null/x")}) {
+    const Result result = dlock({"run", "-v", "--store", url, "job", "--", "echo", "ran"});
+    EXPECT_EQ(result.exit_code, 69) << result.errors;
+    EXPECT_EQ(result.output, "");
+    EXPECT_FALSE(contains(result.errors, "hunter2")) << result.errors;
+  }
+  EXPECT_EQ(dlock({"run", "--store", server.url(), "job", "--", "true"}, {"DLOCK_PASSWORD=right"})
+                .exit_code,
+            0);
+}
+
+TEST_F(UsageTest, VerboseTellsOfTheGrantTheReleaseAndWarnings) {
+  const RedisServer server({"--maxmemory-policy", "allkeys-lru"});
+  const std::string errors =
+      dlock({"run", "-v", "--store", server.url(), "job", "--", "true"}).errors;
+  for (const char* part : {"acquired \"job\"", "released \"job\"", "allkeys-lru"}) {
+    EXPECT_TRUE(contains(errors, part)) << errors;
+  }
+}
+
+TEST_F(UsageTest, ClosedStreamsStayClosedAndDoNoHarm) {
+  const std::string script =
+      R"("$0" run -v --store "$1" job -- sh -c 'test ! -e /proc/$$/fd/2' <&- >&- 2>&-)";
+  EXPECT_EQ(finish({"sh", "-c", script, DLOCK_COMMAND, store}, {}).exit_code, 0);
+}
+
+TEST_F(UsageTest, HelpAndVersionGoToStandardOutput) {
+  EXPECT_TRUE(contains(dlock({"--help"}).output, "dlock run"));
+  EXPECT_TRUE(contains(dlock({"run", "--help"}).output, "--max-hold"));
+  EXPECT_TRUE(dlock({"--version"}).output.starts_with("dlock "));
+}
+
+}  // namespace
+}  // namespace dlock::test

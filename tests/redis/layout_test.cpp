@@ -1,0 +1,121 @@
+// What dlock keeps in Redis. Other releases read it, so these expectations never change.
+#include <regex>
+#include <set>
+
+#include "stores/redis/keys.hpp"
+#include "support/redis_test.hpp"
+
+namespace dlock::test {
+namespace {
+
+using RedisLayoutTest = RedisTest;
+
+TEST_F(RedisLayoutTest, AHoldIsAHashWithATtlAndAWaiterIsTwoMembersOfTheQueue) {
+  const Actor alice = actor(long_lease, {.label = "a label"});
+  const Guard guard = alice.take("job");
+  const Waiting waiting = alice.queue_for("job");
+
+  const Words keys = redis.list({"KEYS", "*"});
+  EXPECT_EQ(std::set(keys.begin(), keys.end()),
+            (std::set<std::string>{"job", "job\x1fqueue{job}", "\x1ftoken"}));
+  const std::string terms = " write 3600000 " + std::to_string(getpid()) + R"( \S+ a label)";
+  const std::string hash = redis({"HGETALL", "job"});
+  EXPECT_EQ(redis({"HLEN", "job"}), "3");
+  EXPECT_EQ(redis({"HGET", "job", "mode"}), "write");
+  EXPECT_TRUE(std::regex_search(hash, std::regex(R"([0-9a-f]{24}:1\.0:write 1)"))) << hash;
+  EXPECT_TRUE(std::regex_match(redis({"HGET", "job", "dlock"}),
+                               std::regex(std::to_string(guard.token().value()) + terms)));
+  EXPECT_TRUE(
+      std::regex_match(redis({"ZRANGE", "job\x1fqueue{job}", "0", "-1", "WITHSCORES"}),
+                       std::regex(R"(([0-9a-f]{24}:2\.0) -\d{13} \1)" + terms + R"( \d{16})")));
+  EXPECT_GT(redis.integer({"PTTL", "job"}), 0);
+  EXPECT_GT(redis.integer({"PTTL", "job\x1fqueue{job}"}), 0);
+}
+
+TEST_F(RedisLayoutTest, AWaiterThatWasWrittenByHandIsHandedTheLockOnItsOwnDeadline) {
+  Guard guard = actor().take("job");
+  const std::string deadline = std::to_string((std::stoll(redis.list({"TIME"})[0]) + 600) * -1000);
+  redis({"ZADD", "job\x1fqueue{job}", "1", "abc:4.0 write 900000 12 host ", deadline, "abc:4.0"});
+  RedisConnection listener = server.connect();
+  listener({"SUBSCRIBE", "dlock:abc"});
+
+  guard.release();
+  const std::string token = redis({"GET", "\x1ftoken"});
+  EXPECT_EQ(listener.receive().at(2), "abc:4.0 " + token);
+  EXPECT_EQ(redis({"HMGET", "job", "abc:4.0:write", "dlock"}),
+            "1 " + token + " write 900000 12 host ");
+  EXPECT_LE(redis.integer({"PTTL", "job"}), 600'001);
+}
+
+TEST_F(RedisLayoutTest, TheQueueIsInTheSlotOfItsLockWhateverTheBraces) {
+  const Port bus;
+  const RedisServer node(
+      {"--cluster-enabled", "yes", "--cluster-port", std::to_string(bus.number())});
+  RedisConnection cluster = node.connect();
+  for (const std::string key :
+       {"job", "{user}:1", "a{b", "a}b", "a{}b", "}{", "{}{x}", "{{a}}", "锁"}) {
+    EXPECT_EQ(cluster({"CLUSTER", "KEYSLOT", detail::redis::queue_key(key)}),
+              cluster({"CLUSTER", "KEYSLOT", key}))
+        << key;
+  }
+  EXPECT_EQ(detail::redis::queue_key("{user}:1"), "{user}:1\x1fqueue");
+  EXPECT_EQ(detail::redis::queue_key("a{b"), "a{b\x1fqueueAONI");
+}
+
+TEST_F(RedisLayoutTest, ThePrefixAndTheDatabaseKeepLocksApart) {
+  const Guard plain = actor().take("job");
+  const Guard prefixed = Actor(server.url() + "?prefix=shop:", long_lease).take("job");
+  const Guard elsewhere = Actor(server.url() + "/3", long_lease).take("job");
+  EXPECT_EQ(redis({"EXISTS", "job", "shop:job", "shop:\x1ftoken"}), "3");
+  EXPECT_FALSE(actor().try_take("shop:job"));
+  redis({"SELECT", "3"});
+  EXPECT_EQ(redis({"EXISTS", "job"}), "1");
+}
+
+TEST_F(RedisLayoutTest, TokensRiseWhenTheDataIsLostAndWhenTheClockIsBehindTheCounter) {
+  const Actor alice = actor();
+  const Token first = alice.take("job").token();
+  server.kill();
+  server.start();
+  EXPECT_GT(alice.take("job").token(), first);
+
+  constexpr std::int64_t ahead = 9'000'000'000'000'001;
+  server.connect()({"SET", "\x1ftoken", std::to_string(ahead)});
+  EXPECT_EQ(alice.take("job").token(), Token(ahead + 1));
+  EXPECT_EQ(alice.take("other").token(), Token(ahead + 2));
+}
+
+TEST_F(RedisLayoutTest, AKeyThatHoldsDataIsReportedAndNeverChanged) {
+  const std::vector<Words> writes = {
+      {"SET", "data", "100"},         {"HSET", "data", "mode", "read", "stock", "3"},
+      {"HSET", "data", "stock", "3"}, {"RPUSH", "data", "a"},
+      {"SADD", "data", "a"},          {"ZADD", "data", "1", "a"}};
+  const Actor alice = actor();
+  for (const Words& write : writes) {
+    redis({"DEL", "data"});
+    redis(write);
+    const std::string before = redis({"DUMP", "data"});
+    const Error error = error_of([&] { static_cast<void>(alice.take("data")); });
+    EXPECT_EQ(error.code(), Errc::name_in_use);
+    EXPECT_TRUE(contains(error.what(), "probably holds data")) << error.what();
+    alice.take("other").release();  // After the withdrawal of the refused claim.
+    EXPECT_EQ(redis({"DUMP", "data"}), before);
+    EXPECT_EQ(redis({"PTTL", "data"}), "-1");
+    EXPECT_EQ(redis({"DBSIZE"}), "2");
+  }
+}
+
+TEST_F(RedisLayoutTest, DataThatReplacesAHoldIsNeitherRenewedNorDeleted) {
+  const Actor alice = actor(short_lease);
+  Guard renewed = alice.take("renewed");
+  Guard released = actor().take("released");
+  redis({"MSET", "renewed", "data", "released", "data"});
+  EXPECT_EQ(released.release(), Release::lost);
+  EXPECT_EQ(alice.events.await(Event::Kind::lost).error, Errc::claim_dropped);
+  renewed.release();
+  EXPECT_EQ(redis({"MGET", "renewed", "released"}), "data data");
+  EXPECT_EQ(redis({"PTTL", "renewed"}), "-1");
+}
+
+}  // namespace
+}  // namespace dlock::test

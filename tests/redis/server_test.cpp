@@ -1,0 +1,116 @@
+// Servers that want a password, forbid things, or are set up badly.
+#include <iterator>
+#include <sstream>
+
+#include "support/redis_test.hpp"
+
+namespace dlock::test {
+namespace {
+
+using Kind = Event::Kind;
+
+class RedisServerTest : public RedisTest {
+ protected:
+  static Error refusal(const std::string& url) {
+    return error_of([&] { static_cast<void>(Actor(url, long_lease).take("job")); });
+  }
+};
+
+TEST_F(RedisServerTest, APasswordComesFromTheUrlAFileOrTheOptions) {
+  redis({"CONFIG", "SET", "requirepass", "s3/cret"});
+  const TempDir directory;
+  write_file(directory / "password", "s3/cret\n");
+  EXPECT_TRUE(Actor(server.url(":s3%2Fcret@"), long_lease).try_take("job"));
+  EXPECT_TRUE(
+      Actor(server.url() + "?password_file=" + directory / "password", long_lease).try_take("job"));
+  EXPECT_TRUE(actor(long_lease, {.password = "s3/cret"}).try_take("job"));
+}
+
+TEST_F(RedisServerTest, AWrongMissingOrNeedlessPasswordIsAnErrorThatDoesNotShowIt) {
+  EXPECT_TRUE(contains(refusal(server.url(":hunter2@")).what(), "has no password set"));
+  redis({"CONFIG", "SET", "requirepass", "right"});
+  const RedisServer echoing({"--rename-command", "AUTH", ""});
+  for (const std::string& url : {server.url(), server.url() + "/1", server.url(":hunter2@"),
+                                 server.url("nobody:hunter2@"), echoing.url(":hunter2@")}) {
+    const Error error = refusal(url);
+    EXPECT_EQ(error.code(), Errc::access_denied) << error.what();
+    EXPECT_TRUE(contains(error.what(), "password")) << error.what();
+    EXPECT_FALSE(contains(error.what(), "hunter2")) << error.what();
+  }
+}
+
+TEST_F(RedisServerTest, TheDocumentedRightsAreEnough) {
+  std::istringstream docs(read_file(DLOCK_SOURCE_DIR "/docs/stores/redis.md"));
+  std::string line;
+  while (std::getline(docs, line) && !line.starts_with("ACL SETUSER ")) {
+  }
+  std::istringstream words(line);
+  ASSERT_EQ(redis({std::istream_iterator<std::string>(words), {}}), "OK");
+
+  const Actor app(server.url("app:PASSWORD@") + "/1?prefix=locks:", short_lease);
+  Guard guard = app.take("job");
+  Waiting waiting = app.queue_for("job");
+  await_subscribers("dlock:*");
+  EXPECT_EQ(app.client.holders("job").size(), 1U);
+  app.events.await(Kind::renewed);
+  EXPECT_EQ(guard.release(), Release::held);
+  EXPECT_EQ(waiting.get().release(), Release::held);
+  EXPECT_EQ(redis({"ACL", "LOG"}), "");
+}
+
+TEST_F(RedisServerTest, AUserWithoutChannelsOrOtherKeysStillQueuesAndIsWarned) {
+  redis({"ACL", "SETUSER", "app", "on", ">pw", "~app:*", "+@all", "-info"});
+  const Actor app(server.url("app:pw@") + "?prefix=app:", long_lease);
+  Guard guard = app.take("job");
+  Waiting waiting = app.queue_for("job");
+  EXPECT_TRUE(contains(app.events.await(Kind::warning).message, "&dlock:*"));
+  EXPECT_EQ(guard.release(), Release::held);
+  EXPECT_EQ(waiting.get().release(), Release::held);
+  EXPECT_EQ(redis({"EXISTS", "app:job"}), "0");
+}
+
+TEST_F(RedisServerTest, AForbiddenCommandIsAnErrorThatLeavesNoKeyBehind) {
+  for (const char* forbidden : {"-eval", "-pexpire", "-time", "-hset"}) {
+    redis({"ACL", "SETUSER", "app", "on", ">pw", "~*", "+@all", forbidden});
+    EXPECT_EQ(refusal(server.url("app:pw@")).code(), Errc::access_denied) << forbidden;
+    EXPECT_EQ(redis({"EXISTS", "job"}), "0") << forbidden;
+  }
+}
+
+TEST_F(RedisServerTest, AMissingDatabaseIsAnErrorAndNothingIsWrittenElsewhere) {
+  EXPECT_TRUE(contains(refusal(server.url() + "/99").what(), "lower database number"));
+  EXPECT_EQ(redis({"DBSIZE"}), "0");
+}
+
+TEST_F(RedisServerTest, AFullServerRefusesNewLocksButRenewsAndReleases) {
+  const Actor alice = actor(short_lease);
+  Guard guard = alice.take("held");
+  redis({"CONFIG", "SET", "maxmemory", "1"});
+  const Error error = refusal(server.url());
+  EXPECT_EQ(error.code(), Errc::store_refused);
+  EXPECT_TRUE(contains(error.what(), "maxmemory")) << error.what();
+  alice.events.await(Kind::renewed, 2);
+  EXPECT_EQ(guard.release(), Release::held);
+}
+
+TEST_F(RedisServerTest, AReplicaIsRefusedByName) {
+  const RedisServer replica({"--replicaof", "127.0.0.1", std::to_string(server.port())});
+  EXPECT_TRUE(contains(refusal(replica.url()).what(), "needs a primary"));
+}
+
+TEST_F(RedisServerTest, AnEvictionPolicyIsWarnedOfAndAnEvictedHolderIsTold) {
+  const Actor before = actor();
+  before.take("other").release();
+  before.events.await(Kind::released);
+  EXPECT_TRUE(before.events.of(Kind::warning).empty());
+
+  redis({"CONFIG", "SET", "maxmemory-policy", "volatile-lru"});
+  const Actor alice = actor(short_lease);
+  const Guard guard = alice.take("job");
+  EXPECT_TRUE(contains(alice.events.await(Kind::warning).message, "volatile-lru"));
+  redis({"CONFIG", "SET", "maxmemory", "1"});
+  EXPECT_EQ(alice.events.await(Kind::lost).error, Errc::claim_dropped);
+}
+
+}  // namespace
+}  // namespace dlock::test

@@ -1,0 +1,280 @@
+// The state machine alone, with time and the store's answers played by the test.
+#include "core/claim.hpp"
+
+#include <gtest/gtest.h>
+
+#include <vector>
+
+#include "core/hold.hpp"
+
+namespace dlock::detail {
+namespace {
+
+using namespace std::chrono_literals;
+using News = Claim::News;
+using Phase = Claim::Phase;
+using Told = std::vector<News>;
+using Sent = std::vector<Verb>;
+
+constexpr Instant start = Instant(1000s);
+constexpr Duration validity = 30s - 300ms - 2ms;
+constexpr Duration notice = 5s;
+
+class ClaimTest : public testing::Test {
+ protected:
+  void begin(Duration wait = for_ever, Duration max_hold = for_ever, bool reached = true) {
+    claim = Claim(timing, now, wait, max_hold, reached);
+    settle();
+  }
+
+  void settle() {
+    while (const auto step = claim.next(now)) {
+      if (step->news) told.push_back(*step->news);
+      if (step->send) {
+        sent.push_back(*step->send);
+        sent_at = now;
+        new_ids += step->new_id ? 1 : 0;
+      }
+    }
+    ASSERT_GT(claim.wake_at(), now) << "the driver would spin";
+  }
+
+  /// Lets time pass, and wakes the claim whenever it asked to be.
+  void run_until(Instant end) {
+    while (claim.wake_at() <= end && !HasFatalFailure()) {
+      now = std::max(now, claim.wake_at());
+      settle();
+    }
+    now = end;
+  }
+
+  void answer(Answer answer) {
+    answer.safe_from = sent_at;
+    claim.on_answer(now, sent.back(), answer);
+    settle();
+  }
+  void answer(Status status, std::int64_t token = 7) {
+    answer({.status = status, .token = Token(token)});
+  }
+  void fail(Failure::Kind kind, bool unsent = false) {
+    answer(failed({.kind = kind, .unsent = unsent}));
+  }
+
+  void announce_grant() {
+    claim.on_grant(now, Token(7));
+    settle();
+  }
+
+  void hold(Duration max_hold = for_ever) {
+    begin(for_ever, max_hold);
+    answer(Status::held);
+  }
+
+  Timing timing{ClientOptions{}};
+  Instant now = start;
+  Claim claim{timing, now, for_ever, for_ever, true};
+  Told told;
+  Sent sent;
+  Instant sent_at;
+  int new_ids = 0;
+};
+
+TEST_F(ClaimTest, ValidityCountsFromTheRequestAndNotFromTheAnswer) {
+  begin();
+  run_until(start + 3s);
+  answer(Status::held);
+  EXPECT_EQ(told, Told{News::granted});
+  EXPECT_EQ(claim.valid_until(), start + validity);
+  EXPECT_EQ(claim.notice_at(), start + validity - notice);
+}
+
+TEST_F(ClaimTest, AHoldIsRenewedWithinEachThirdOfItsLease) {
+  hold();
+  for (std::size_t renewals = 1; renewals < 100; ++renewals) {
+    const Instant before = sent_at;
+    run_until(before + 10s);
+    ASSERT_EQ(sent.size(), renewals + 1);
+    EXPECT_GT(sent_at, before + 8s);
+    answer(Status::held);
+    EXPECT_EQ(claim.valid_until(), sent_at + validity);
+  }
+}
+
+TEST_F(ClaimTest, SilenceIsALossAtTheNoticeAndAWithdrawalOnlyAtTheEndOfValidity) {
+  hold();
+  run_until(start + validity - notice - 1ns);
+  EXPECT_EQ(claim.phase(), Phase::holding);
+  run_until(start + validity - notice);
+  EXPECT_EQ(told.back(), News::lost);
+  run_until(start + validity - 1ns);
+  EXPECT_EQ(sent.back(), Verb::renew);
+  run_until(start + validity);
+  EXPECT_EQ(sent.back(), Verb::withdraw);
+}
+
+TEST_F(ClaimTest, AnAnswerThatIsReadAfterAPauseDoesNotUndoTheLoss) {
+  hold();
+  run_until(start + 10s);
+  now = start + validity - notice;  // No timer has run.
+  answer(Status::held);
+  EXPECT_EQ(told, (Told{News::granted, News::lost}));
+  EXPECT_EQ(claim.valid_until(), start + validity);
+}
+
+TEST_F(ClaimTest, EvenARefusedRenewalIsRepeatedUntilTheNotice) {
+  hold();
+  run_until(start + 10s);
+  while (now < start + 23s) {
+    const std::size_t before = sent.size();
+    fail(Failure::Kind::refused);
+    run_until(now + 250ms);
+    ASSERT_EQ(sent.size(), before + 1);
+  }
+  answer(Status::held);
+  EXPECT_EQ(told, (Told{News::granted, News::retrying, News::renewed}));
+}
+
+TEST_F(ClaimTest, AHoldThatComesBackWithAnotherTokenWasLostInBetween) {
+  hold();
+  run_until(start + 10s);
+  answer(Status::held, 9);
+  EXPECT_EQ(told.back(), News::lost);
+  EXPECT_EQ(claim.error(), Errc::claim_dropped);
+}
+
+TEST_F(ClaimTest, MaxHoldCountsFromTheGrant) {
+  begin(for_ever, 2s);
+  answer(Status::queued);
+  run_until(start + 5s);
+  announce_grant();
+  run_until(start + 7s);
+  EXPECT_EQ(told.back(), News::lost);
+  EXPECT_EQ(claim.error(), Errc::max_hold_reached);
+  EXPECT_EQ(claim.wake_at(), start + 7s + notice);
+}
+
+TEST_F(ClaimTest, AGrantWithLittleOfItsLeaseLeftIsConfirmedFirst) {
+  begin();
+  now = start + 20s;
+  answer(Status::held);
+  EXPECT_EQ(told, Told{});
+  EXPECT_EQ(sent.back(), Verb::renew);
+  answer(Status::held);
+  EXPECT_EQ(claim.valid_until(), start + 20s + validity);
+}
+
+TEST_F(ClaimTest, ARenewalThatTheGrantOvertookStillExtendsTheHold) {
+  begin();
+  answer(Status::queued);
+  run_until(start + 10s);
+  announce_grant();
+  answer(Status::queued);
+  EXPECT_EQ(told, (Told{News::waiting, News::granted, News::renewed}));
+}
+
+TEST_F(ClaimTest, AGrantThatOvertakesTheFirstAnswerIsCheckedAtOnce) {
+  begin();
+  announce_grant();
+  answer(Status::queued);
+  EXPECT_EQ(sent, (Sent{Verb::enqueue, Verb::check}));
+}
+
+TEST_F(ClaimTest, AnAnnouncementIsOnlyAHintForAnIdThatWasEnqueuedTwice) {
+  begin();
+  fail(Failure::Kind::interrupted);
+  answer(Status::queued);
+  announce_grant();
+  EXPECT_EQ(claim.phase(), Phase::waiting);
+  EXPECT_EQ(sent.back(), Verb::check);
+}
+
+TEST_F(ClaimTest, ALapsedWaiterQueuesAgainUnderANewId) {
+  begin();
+  answer(Status::queued);
+  run_until(start + 10s);
+  answer(Status::absent);
+  EXPECT_EQ(sent.back(), Verb::enqueue);
+  EXPECT_EQ(new_ids, 1);
+}
+
+TEST_F(ClaimTest, OnlyTheFirstInLinePollsAndAPollRenewsNothing) {
+  begin();
+  answer({.status = Status::queued, .check_at = start + 1s});
+  run_until(start + 2s);
+  EXPECT_EQ(sent.size(), 1U);
+  claim.set_first_in_line(true);
+  settle();
+  EXPECT_EQ(sent.back(), Verb::check);
+  answer(Status::held);
+  EXPECT_EQ(claim.valid_until(), start + validity);
+}
+
+TEST_F(ClaimTest, BusyIsSaidOnlyOnTheStoresWord) {
+  begin(2s);
+  answer(Status::queued);
+  run_until(start + 2s);
+  EXPECT_EQ(told, Told{News::waiting});
+  answer(Status::queued);
+  EXPECT_EQ(told.back(), News::busy);
+  EXPECT_EQ(claim.phase(), Phase::over);
+}
+
+TEST_F(ClaimTest, AWaitThatEndsInSilenceFails) {
+  begin(2s);
+  answer(Status::queued);
+  run_until(start + 4s);
+  EXPECT_EQ(told, (Told{News::waiting, News::failed}));
+  EXPECT_EQ(claim.error(), Errc::unavailable);
+}
+
+TEST_F(ClaimTest, AWaitThatEndsAfterTheStoreLostItAsksOnceMore) {
+  begin(2s);
+  answer(Status::queued);
+  run_until(start + 2s);
+  answer(Status::absent);
+  EXPECT_EQ(sent.back(), Verb::attempt);
+  answer(Status::held);
+  EXPECT_EQ(told.back(), News::granted);
+}
+
+TEST_F(ClaimTest, AStoreThatWasNeverReachedIsGivenUpAfterTheConnectTimeout) {
+  begin(for_ever, for_ever, false);
+  while (now < start + 5s) {
+    EXPECT_EQ(claim.phase(), Phase::asking);
+    fail(Failure::Kind::unreachable, true);
+    run_until(now + 250ms);
+  }
+  EXPECT_EQ(told.back(), News::failed);
+}
+
+TEST_F(ClaimTest, AClaimThatWasNeverSentNeedsNoWithdrawal) {
+  begin(0s);
+  fail(Failure::Kind::unreachable, true);
+  EXPECT_EQ(told, Told{News::failed});
+  EXPECT_EQ(claim.phase(), Phase::over);
+}
+
+TEST_F(ClaimTest, ACancelledClaimIsWithdrawnUntilItIsSurelyDead) {
+  begin();
+  claim.cancel();
+  settle();
+  EXPECT_EQ(sent, (Sent{Verb::enqueue, Verb::withdraw}));
+  while (claim.phase() != Phase::over && now < start + 1h) {
+    fail(Failure::Kind::unreachable);
+    run_until(now + 250ms);
+  }
+  EXPECT_GT(now, start + 30s);
+  EXPECT_LT(now, start + 35s);
+}
+
+TEST(HoldTest, OnceItHasReadAsLostNoRenewalRevivesIt) {
+  Hold hold(std::make_shared<ClaimSpec>(), Token(1), start + 1s, start + 2s);
+  EXPECT_TRUE(hold.held(start));
+  EXPECT_FALSE(hold.held(start + 1s));
+  EXPECT_FALSE(hold.extend(start + 10s, start + 11s));
+  EXPECT_FALSE(hold.held(start));
+  EXPECT_EQ(hold.valid_until(), start + 2s);
+}
+
+}  // namespace
+}  // namespace dlock::detail

@@ -1,0 +1,27 @@
+#include "cli/duration.hpp"
+
+#include <gtest/gtest.h>
+
+namespace dlock::cli {
+namespace {
+
+using namespace std::chrono_literals;
+
+TEST(DurationTest, ReadsWhatPeopleWrite) {
+  const std::vector<std::pair<const char*, std::chrono::milliseconds>> cases = {
+      {"500ms", 500ms},    {"2s", 2s},        {"1h30m", 90min},  {"1d", 24h},     {"0.5", 500ms},
+      {".5", 500ms},       {"0", 0s},         {"1.1s", 1100ms},  {"0.0001", 1ms}, {" 2S\n", 2s},
+      {"1h 30min", 90min}, {"1.5 days", 36h}, {"1m1ms", 60001ms}};
+  for (const auto& [text, value] : cases) EXPECT_EQ(parse_duration(text), value) << text;
+}
+
+TEST(DurationTest, RefusesWhatIsNoneOrAmbiguous) {
+  for (const char* text :
+       {"", " ", "s", "-1", "+1", "1h30", "1s1m", "5m5m", "1,5", "1.2.3", "1e3", "inf", "nan",
+        "0x10", "2 weeks", "1 2", "4000d", "99999999999999999999999999"}) {
+    EXPECT_EQ(parse_duration(text), std::nullopt) << text;
+  }
+}
+
+}  // namespace
+}  // namespace dlock::cli

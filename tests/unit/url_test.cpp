@@ -1,0 +1,109 @@
+#include "core/url.hpp"
+
+#include <gtest/gtest.h>
+
+#include "stores/redis/settings.hpp"
+#include "support/actor.hpp"
+#include "support/files.hpp"
+
+namespace dlock::test {
+namespace {
+
+using detail::Endpoint;
+using detail::Url;
+
+detail::redis::Settings redis(const std::string& url, const std::string& fallback = {}) {
+  return {Url(url), fallback};
+}
+
+TEST(UrlTest, EveryPartOfARedisUrlIsRead) {
+  const auto settings = redis("redis://app:p%40ss%2Fword@[::1]:7000/3?prefix=shop%3A");
+  EXPECT_EQ(settings.server, (Endpoint{.host = "::1", .port = 7000}));
+  EXPECT_EQ(settings.credentials.user, "app");
+  EXPECT_EQ(settings.credentials.password, "p@ss/word");
+  EXPECT_EQ(settings.database, 3);
+  EXPECT_EQ(settings.prefix, "shop:");
+}
+
+TEST(UrlTest, TheWayPeopleTypeItMakesNoDifference) {
+  for (const char* url :
+       {"redis://localhost:6379/0?prefix=a", " Redis://LocalHost?prefix=a\r\n",
+        "REDIS://localhost/?PREFIX=a&", "redis:// localhost : 6379 /0/?prefix=%61"}) {
+    const auto settings = redis(url);
+    EXPECT_EQ(settings.server, (Endpoint{.host = "localhost", .port = 6379})) << url;
+    EXPECT_EQ(settings.database, 0) << url;
+    EXPECT_EQ(settings.prefix, "a") << url;
+  }
+  EXPECT_EQ(redis("redis://:p@s:s#+@localhost").credentials.password, "p@s:s#+");
+}
+
+TEST(UrlTest, AHostListMayHaveSpaces) {
+  EXPECT_EQ(Url("any://a:1, b ,[::1]:3/x").endpoints(2),
+            (std::vector<Endpoint>{
+                {.host = "a", .port = 1}, {.host = "b", .port = 2}, {.host = "::1", .port = 3}}));
+}
+
+TEST(UrlTest, ThePasswordInTheUrlComesBeforeOneFromOutside) {
+  EXPECT_EQ(redis("redis://:inner@localhost", "outer").credentials.password, "inner");
+  EXPECT_EQ(redis("redis://app@localhost", "outer").credentials.password, "outer");
+  EXPECT_EQ(redis("redis://app:@localhost").credentials.password, std::nullopt);
+}
+
+TEST(UrlTest, APasswordFileIsReadHoweverItWasSaved) {
+  const TempDir directory;
+  const std::string url = "redis://localhost?password_file=" + directory / "password";
+  for (const char* saved :
+       {"s3 cret", "s3 cret\n", "s3 cret\r\n", "s3 cret\n\n", "\xef\xbb\xbfs3 cret\r\n"}) {
+    write_file(directory / "password", saved);
+    EXPECT_EQ(redis(url, "outer").credentials.password, "s3 cret");
+  }
+  for (const std::string& saved : {std::string(), std::string("s3\ncret"),
+                                   std::string("s\0003\000", 4), std::string(5000, 's')}) {
+    write_file(directory / "password", saved);
+    EXPECT_TRUE(contains(error_of([&] { redis(url); }).what(), "must hold the password alone"));
+  }
+}
+
+TEST(UrlTest, AWrongOneIsRefusedWithItsCureAndWithoutThePassword) {
+  const std::vector<std::pair<std::string, std::string>> cases = {
+      {"", "write it as redis://"},
+      {"localhost:6379", "write it as redis://"},
+      {"user:hunter2@localhost://", "write it as redis://"},
+      {"reddis://:hunter2@localhost", "use one of redis://, file://, mem://"},
+      {"redis://", "names no host"},
+      {"redis://:hunter2@", "names no host"},
+      {"redis://user:hunter2", "not a port"},
+      {"redis://localhost:0", "not a port"},
+      {"redis://localhost:65536", "not a port"},
+      {"redis://::1", "in brackets"},
+      {"redis://local host", "character that no host has"},
+      {"redis://localhost:1,localhost:2", "one server"},
+      {"redis://hunter2@localhost", ":PASSWORD@HOST"},
+      {"redis://:1/hunter2@localhost", "%2F"},
+      {"redis://user:1?hunter2=@localhost", "%3F"},
+      {"redis://:hunter2%@localhost", "%25"},
+      {"redis://localhost/locks", "not a database number"},
+      {"redis://localhost/-1", "not a database number"},
+      {"redis://localhost?prefx=a", "the nearest is \"prefix\""},
+      {"redis://localhost?password=hunter2", "the nearest is \"password_file\""},
+      {"redis://localhost?hunter2", "KEY=VALUE"},
+      {"redis://localhost?prefix=a&prefix=b", "twice"},
+      {"redis://localhost?prefix=%0A", "control characters"},
+      {"redis://localhost?password_file=/no/such/file", "No such file"},
+      {"redis://:hunter2@localhost?password_file=/dev/null", "remove one"},
+      {"redis://local\nhost", "line break"},
+      {"file://locks", "three slashes"},
+      {"file://./locks", "three slashes"},
+      {"file:///a%00b", "zero byte"},
+      {"file:///locks?mode=1", "no options"},
+      {"mem://user:hunter2@a", "no password"}};
+  for (const auto& [url, cure] : cases) {
+    const Error error = error_of([&] { const Client client(url); });
+    EXPECT_EQ(error.code(), Errc::invalid_argument) << url;
+    EXPECT_TRUE(contains(error.what(), cure)) << url << ": " << error.what();
+    EXPECT_FALSE(contains(error.what(), "hunter2")) << error.what();
+  }
+}
+
+}  // namespace
+}  // namespace dlock::test
