@@ -7,6 +7,7 @@
 #include <dlock/token.hpp>
 #include <memory>
 #include <optional>
+#include <stop_token>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -66,7 +67,8 @@ class Client {
   [[nodiscard]] Mutex mutex(std::string_view name, LockOptions options = {}) const;
 
   /// Who held `name` a moment ago, 1,000 holders at most. It fails as Mutex::try_acquire() does.
-  [[nodiscard]] std::vector<Holder> holders(std::string_view name) const;
+  [[nodiscard]] std::vector<Holder> holders(std::string_view name,
+                                            const std::stop_token& cancel = {}) const;
 
  private:
   friend class detail::Session;

@@ -12,7 +12,8 @@ add_library(dlock_commands STATIC
   reentry.cpp
   reporter.cpp
   run.cpp
-  signals.cpp)
+  signals.cpp
+  terminal.cpp)
 target_link_libraries(dlock_commands PUBLIC dlock_internal PRIVATE CLI11::CLI11)
 dlock_set_warnings(dlock_commands)
 

@@ -63,6 +63,24 @@ void describe_options(CLI::App& app, Words& words, RunArguments& result) {
   app.add_flag("-v,--verbose", result.verbose, "Report what happens to the lock on standard error");
 }
 
+/// The words as CLI11 needs them: last first, and such that an option whose value is an empty shell
+/// variable does not take the next option for its value.
+std::vector<std::string> prepared(std::span<const std::string> words) {
+  std::vector<std::string> result;
+  for (const std::string& word : words) {
+    if (!result.empty() && result.back() == "--label" && word.starts_with('-')) {
+      refuse_usage("--label lacks its text; if that begins with a dash, write --label=TEXT");
+    }
+    if (word.starts_with("--") && word.find('=') == word.size() - 1) {
+      result.insert(result.end(), {word.substr(0, word.size() - 1), ""});
+    } else {
+      result.push_back(word);
+    }
+  }
+  std::ranges::reverse(result);
+  return result;
+}
+
 void refuse_unknown_options(const CLI::App& app) {
   for (const std::string& word : app.remaining()) {
     if (!word.starts_with('-')) continue;
@@ -128,20 +146,28 @@ std::optional<RunArguments> parse_run_arguments(std::span<const std::string> wor
   app.formatter(std::make_shared<Formatter>())->footer(footer)->allow_extras();
   Words given;
   describe_options(app, given, result);
+  bool wants_help = false;
   try {
-    app.parse(std::vector<std::string>(std::make_reverse_iterator(dashes), words.rend()));
+    app.parse(prepared({words.begin(), dashes}));
   } catch (const CLI::CallForHelp&) {
+    wants_help = true;
+  } catch (const CLI::ParseError& error) {
+    const std::string_view problem = error.what();  // After an = it may quote a value.
+    refuse_usage(
+        fmt::format("{}; see dlock run --help",
+                    detail::printable(detail::trim(problem.substr(0, problem.find('='))))));
+  }
+  // Not for `dlock run job df -h`, which would then succeed without having run anything.
+  if (wants_help && app.remaining().empty()) {
     fmt::print("{}", app.help());
     return std::nullopt;
-  } catch (const CLI::ParseError& error) {
-    refuse_usage(fmt::format("{}; see dlock run --help", detail::printable(error.what())));
   }
 
-  refuse_unknown_options(app);
-  if (!given.name) refuse_usage(fmt::format("no lock is named; write {}", synopsis));
   if (result.command.empty())
     refuse_usage(fmt::format("no command follows --; write {}", synopsis));
+  refuse_unknown_options(app);
   if (!app.remaining().empty()) refuse_usage(fmt::format("give one NAME; write {}", synopsis));
+  if (!given.name) refuse_usage(fmt::format("no lock is named; write {}", synopsis));
   if (given.no_wait && given.wait) refuse_usage("--no-wait and --wait disagree; give one of them");
 
   result.name = *given.name;
@@ -160,8 +186,9 @@ void refuse_usage(const std::string& problem) {
 }
 
 std::string quote_word(std::string_view word) {
-  const std::size_t cut = word.find_first_of("=:");
-  if (cut == std::string_view::npos) return detail::quote(word);
+  const bool short_option = word.starts_with('-') && !word.starts_with("--");  // As in -pSECRET.
+  const std::size_t cut = short_option ? 1 : word.find_first_of("=:");
+  if (cut == std::string_view::npos || cut + 1 >= word.size()) return detail::quote(word);
   return detail::quote(std::string(word.substr(0, cut + 1)) + "...");
 }
 

@@ -11,6 +11,7 @@
 
 #include "base/descriptor.hpp"
 #include "base/text.hpp"
+#include "cli/arguments.hpp"
 #include "cli/exit_codes.hpp"
 #include "cli/reporter.hpp"
 #include "cli/signals.hpp"
@@ -30,7 +31,7 @@ namespace {
 
   const int error = errno;
   const bool missing = error == ENOENT || error == ENOTDIR;
-  say(fmt::format("cannot run {}: {}; {}", detail::quote(command.front()),
+  say(fmt::format("cannot run {}: {}; {}", quote_word(command.front()),
                   detail::describe_errno(error),
                   missing ? "check its spelling and PATH, and use sh -c for a line of shell"
                           : "check that it is a program that this user may execute"));

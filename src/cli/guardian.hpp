@@ -9,13 +9,14 @@
 #include "base/descriptor.hpp"
 #include "base/time.hpp"
 #include "cli/guardian_process.hpp"
+#include "cli/signals.hpp"
 
 namespace dlock::cli {
 
 /// dlock's handle on its guardian: the process that stands between it and the command, knows until
 /// when the lock is valid, and ends the command's whole tree before then. It does so with no help
-/// from dlock, which may be stopped or dead. If it is the guardian that is stopped or dead, this
-/// class ends the tree instead.
+/// from dlock, which may be stopped or dead. A guardian that is stopped is continued, and if it
+/// dies, this class ends the tree instead.
 class Guardian {
  public:
   /// Forks, so this process must have no other thread yet. The guardian inherits, and keeps until
@@ -28,24 +29,22 @@ class Guardian {
 
   void start(const std::vector<std::string>& variables, detail::Instant valid_until);
   void extend(detail::Instant valid_until);
-  void pass_on(int signal);
+  void pass_on(Signals::Received signal);
   void stop();
 
-  /// How it ended, once the tree is gone. To be asked when descriptor() is readable, and at
-  /// check_at().
+  /// How it ended, once the tree is gone. To be asked when descriptor() is readable, and also
+  /// several times within a notice.
   std::optional<Ending> ending();
   [[nodiscard]] int descriptor() const { return socket_.get(); }
-  [[nodiscard]] detail::Instant check_at() const { return take_over_at_; }
 
  private:
-  void send(const Order& order, const std::string& payload = {});
+  bool send(const Order& order, const std::string& payload = {});
   Ending take_over();
 
+  std::vector<pid_t> strangers_;  // Children of the program that became dlock by exec.
   detail::Descriptor socket_;
   pid_t pid_ = -1;
-  detail::Duration notice_;
-  detail::Instant valid_until_{};
-  detail::Instant take_over_at_ = detail::never;
+  bool stopping_ = false;
 };
 
 }  // namespace dlock::cli

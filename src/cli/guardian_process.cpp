@@ -41,15 +41,26 @@ std::optional<std::vector<std::string>> await_start(int socket, Instant& valid_u
 
 /// Carries out the orders that have come. False if the command must stop: dlock says so, or is
 /// dead.
-bool obey(int socket, pid_t command, Instant& valid_until) {
+bool obey(int socket, pid_t command, pid_t job, Instant& valid_until) {
   for (;;) {
     Order order;
     const auto size = ::recv(socket, &order, sizeof order, MSG_DONTWAIT);
     if (size < 0 && errno == EAGAIN) return true;
     if (size <= 0 || order.kind == Order::Kind::stop) return false;
     if (order.kind == Order::Kind::signal) ::kill(command, order.signal);
+    // A command that has left for a process group of its own, as timeout(1) does, missed the key.
+    if (order.kind == Order::Kind::key && getpgid(command) != job) ::kill(-command, order.signal);
     valid_until = std::max(valid_until, order.valid_until);
   }
+}
+
+/// When a tree that gets SIGTERM now gets SIGKILL.
+Instant kill_time(Instant valid_until, Duration notice, bool only_leftovers) {
+  using namespace std::chrono_literals;
+  const Duration margin =
+      std::min<Duration>(notice / 3, 1s);  // For the processes to be found and die.
+  const Duration grace = only_leftovers ? std::min<Duration>(notice - margin, 5s) : notice - margin;
+  return std::min(BootClock::now() + grace, valid_until - margin);
 }
 
 Ending guard(int socket, std::vector<std::string> command, std::vector<std::string> variables,
@@ -64,6 +75,7 @@ Ending guard(int socket, std::vector<std::string> command, std::vector<std::stri
       detail::checked(signalfd(-1, &child_signal, SFD_CLOEXEC | SFD_NONBLOCK), "signalfd"));
   Poll poll({socket, child_ended.get()});
   adopt_orphans();
+  const pid_t job = getpgrp();
   const pid_t child = start_command(std::move(command), std::move(variables));
 
   bool running = true;
@@ -77,14 +89,13 @@ Ending guard(int socket, std::vector<std::string> command, std::vector<std::stri
     poll.wait_until(valid_until - notice);
     signalfd_siginfo ignored{};
     [[maybe_unused]] const auto size = ::read(child_ended.get(), &ignored, sizeof ignored);
-    const bool go_on = obey(socket, child, valid_until);
+    const bool go_on = obey(socket, child, job, valid_until);
     const Instant now = BootClock::now();
     reap_children(on_exit);
     // If this process was frozen, a command that has ended may yet have run on past the lock.
     ending.cut_short = running ? !go_on || now >= valid_until - notice : now >= valid_until;
   }
-  const Instant deadline = stop_deadline(BootClock::now(), valid_until, notice);
-  ending.survivors = !stop_descendants(deadline - kill_margin(notice), on_exit);
+  ending.survivors = !stop_descendants(kill_time(valid_until, notice, !running), on_exit);
   return ending;
 }
 

@@ -1,7 +1,6 @@
 // The guardian's side of its socket, and the messages on it. See guardian.hpp.
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -17,6 +16,7 @@ struct Order {
     start,   ///< The variables for the command follow, each ended by a zero byte.
     extend,  ///< The lock is valid for longer.
     signal,  ///< Pass this signal on to the command.
+    key,     ///< The terminal sent this signal to dlock's process group.
     stop     ///< The lock is lost.
   };
 
@@ -32,17 +32,6 @@ struct Ending {
   bool interrupted = false;  ///< The command died of SIGINT.
   bool survivors = false;    ///< Another user's processes are left, and could not be stopped.
 };
-
-/// By when a tree that gets SIGTERM `now` must be gone.
-inline detail::Instant stop_deadline(detail::Instant now, detail::Instant valid_until,
-                                     detail::Duration notice) {
-  return std::min(now + notice, valid_until);
-}
-
-/// How long before that it gets SIGKILL: the time to find the processes, and for them to die.
-inline detail::Duration kill_margin(detail::Duration notice) {
-  return std::min<detail::Duration>(notice / 3, std::chrono::seconds(1));
-}
 
 /// The whole life of the guardian process.
 [[noreturn]] void be_guardian(const detail::Descriptor& socket, std::vector<std::string> command,

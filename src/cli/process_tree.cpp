@@ -1,16 +1,15 @@
 #include "cli/process_tree.hpp"
 
-#include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
 #include <algorithm>
-#include <array>
 #include <csignal>
 #include <filesystem>
-#include <map>
+#include <fstream>
 #include <optional>
+#include <sstream>
 #include <stdexcept>
 #include <vector>
 
@@ -23,46 +22,54 @@ namespace {
 
 using detail::BootClock;
 
-std::optional<pid_t> parent_of(pid_t pid) {
-  const detail::Descriptor file(
-      ::open(fmt::format("/proc/{}/stat", pid).c_str(), O_RDONLY | O_CLOEXEC));
-  std::array<char, 256> buffer{};
-  const auto size = ::read(file.get(), buffer.data(), buffer.size());
-  if (size <= 0) return std::nullopt;
-  // "PID (NAME) STATE PARENT ...", where the name may hold any character.
-  std::string_view text(buffer.data(), static_cast<std::size_t>(size));
-  text.remove_prefix(text.rfind(')') + 1);
-  detail::take_until(text, ' ');
-  detail::take_until(text, ' ');
-  return detail::to_integer<pid_t>(detail::take_until(text, ' '));
+/// Empty if the process has gone.
+std::string read_proc_file(const std::filesystem::path& path) {
+  std::ostringstream text;
+  text << std::ifstream(path).rdbuf();
+  return text.str();
 }
 
-/// Parents come before their children.
-std::vector<pid_t> descendants() {
-  std::multimap<pid_t, pid_t> children;
+std::optional<pid_t> parent_of(pid_t pid) {
+  // "PID (NAME) STATE PARENT ...", where the name may hold any character.
+  const std::string status = read_proc_file(fmt::format("/proc/{}/stat", pid));
+  const auto fields = detail::split(std::string_view(status).substr(status.rfind(')') + 1), ' ');
+  return fields.size() > 2 ? detail::to_integer<pid_t>(fields[2]) : std::nullopt;
+}
+
+void append_children(pid_t pid, std::vector<pid_t>& found) {
   std::error_code error;
-  for (std::filesystem::directory_iterator entry("/proc", error), end; entry != end;
-       entry.increment(error)) {
-    const auto pid = detail::to_integer<pid_t>(entry->path().filename().native());
-    if (!pid) continue;
-    if (const auto parent = parent_of(*pid)) children.emplace(*parent, *pid);
+  for (std::filesystem::directory_iterator thread(fmt::format("/proc/{}/task", pid), error), end;
+       thread != end; thread.increment(error)) {
+    std::istringstream list(read_proc_file(thread->path() / "children"));
+    for (pid_t child = 0; list >> child;) found.push_back(child);
   }
-  std::vector<pid_t> found = {getpid()};
-  for (std::size_t i = 0; i < found.size(); ++i) {
-    while (const auto child = children.extract(found[i])) found.push_back(child.mapped());
-  }
-  found.erase(found.begin());
+}
+
+std::vector<pid_t> children_except(const std::vector<pid_t>& spared) {
+  std::vector<pid_t> found = children();
+  std::erase_if(found, [&](pid_t pid) { return std::ranges::count(spared, pid) > 0; });
   return found;
 }
 
-/// Returns false if there are descendants, and none of them may be signalled.
-bool signal_descendants(int number) {
-  const std::vector<pid_t> all = descendants();
-  const auto forbidden = std::ranges::count_if(
-      all, [number](pid_t pid) { return ::kill(pid, number) != 0 && errno == EPERM; });
-  // A stopped process would not act on SIGTERM.
-  if (number == SIGTERM) std::ranges::for_each(all, [](pid_t pid) { ::kill(pid, SIGCONT); });
-  return all.empty() || forbidden < std::ssize(all);
+void terminate_trees(std::vector<pid_t> all) {
+  // The whole tree is read first: a process that dies would hand its children up, past the reader.
+  for (std::size_t i = 0; i < all.size(); ++i) append_children(all[i], all);
+  for (const pid_t pid : all) ::kill(pid, SIGTERM);
+  for (const pid_t pid : all) ::kill(pid, SIGCONT);  // A stopped one would not act on it.
+}
+
+/// Returns false if there are processes, and none of them may be signalled.
+bool kill_trees(std::vector<pid_t> all) {
+  bool reached = all.empty();
+  // Each is killed as soon as it is known, or a chain of forks would stay ahead. What is missed
+  // becomes a child of ours, and is first in the next round.
+  for (std::size_t killed = 0, read = 0; read < all.size(); ++read) {
+    for (; killed < all.size(); ++killed) {
+      reached = ::kill(all[killed], SIGKILL) == 0 || errno != EPERM || reached;
+    }
+    append_children(all[read], all);
+  }
+  return reached;
 }
 
 void wait_for_a_child(detail::Duration longest) {
@@ -78,11 +85,17 @@ void wait_for_a_child(detail::Duration longest) {
 void adopt_orphans() {
   detail::checked(prctl(PR_SET_CHILD_SUBREAPER, 1UL), "prctl");
   std::error_code error;
-  if (std::filesystem::read_symlink("/proc/self", error) != std::to_string(getpid())) {
+  if (!std::filesystem::exists(fmt::format("/proc/self/task/{}/children", getpid()), error)) {
     throw std::runtime_error(
-        "/proc does not show this process, so the command could not be stopped after a loss; "
-        "mount /proc");
+        "/proc does not list this process's children, so the command could not be stopped after a "
+        "loss; mount /proc, on a kernel with CONFIG_PROC_CHILDREN");
   }
+}
+
+std::vector<pid_t> children() {
+  std::vector<pid_t> found;
+  append_children(getpid(), found);
+  return found;
 }
 
 bool reap_children(const OnExit& on_exit) {
@@ -94,16 +107,20 @@ bool reap_children(const OnExit& on_exit) {
   }
 }
 
-bool stop_descendants(detail::Instant kill_at, const OnExit& on_exit) {
-  // Short, since the wait's own clock stands still while the machine is suspended.
-  constexpr detail::Duration slice = std::chrono::milliseconds(10);
-  if (!reap_children(on_exit)) return true;
-  signal_descendants(SIGTERM);
-  // With no child there is no descendant. Until then the tree may grow, so it is read anew.
-  while (reap_children(on_exit)) {
+bool stop_descendants(detail::Instant kill_at, const OnExit& on_exit,
+                      const std::vector<pid_t>& spared) {
+  using namespace std::chrono_literals;
+  // With no child there is no descendant.
+  const auto any_left = [&] {
+    return reap_children(on_exit) && (spared.empty() || !children_except(spared).empty());
+  };
+  if (!any_left()) return true;
+  terminate_trees(children_except(spared));
+  while (any_left()) {
     const detail::Duration left = kill_at - BootClock::now();
-    if (left <= detail::Duration::zero() && !signal_descendants(SIGKILL)) return false;
-    wait_for_a_child(left > detail::Duration::zero() ? std::min(left, slice) : slice);
+    if (left <= 0s && !kill_trees(children_except(spared))) return false;
+    // In slices, since this wait's own clock stands still while the machine is suspended.
+    wait_for_a_child(std::clamp<detail::Duration>(left, 1ms, 10ms));
   }
   return true;
 }

@@ -3,6 +3,7 @@
 #include <sys/types.h>
 
 #include <functional>
+#include <vector>
 
 #include "base/time.hpp"
 
@@ -12,14 +13,18 @@ namespace dlock::cli {
 /// the tree, not even by setsid() or a double fork. Throws if /proc cannot show the tree.
 void adopt_orphans();
 
+std::vector<pid_t> children();
+
 using OnExit = std::function<void(pid_t child, int wait_status)>;
 
 /// Collects the children that have ended. Returns whether any is left.
 bool reap_children(const OnExit& on_exit);
 
-/// Ends all descendants: SIGTERM now, and SIGKILL from `kill_at` on. SIGCHLD must be blocked.
+/// Ends all descendants, but for the trees of the children in `spared`: SIGTERM now, and SIGKILL
+/// from `kill_at` on. SIGCHLD must be blocked.
 /// Returns true when none is left, and false when all that are left belong to another user.
-bool stop_descendants(detail::Instant kill_at, const OnExit& on_exit);
+bool stop_descendants(detail::Instant kill_at, const OnExit& on_exit,
+                      const std::vector<pid_t>& spared = {});
 
 bool is_ancestor(pid_t pid);
 

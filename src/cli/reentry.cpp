@@ -22,11 +22,12 @@ std::string entry_for(std::int64_t pid, Token token) {
 
 }  // namespace
 
-std::optional<Token> enclosing_hold(const Client& client, const std::string& name) {
+std::optional<Token> enclosing_hold(const Client& client, const std::string& name,
+                                    const std::stop_token& cancel) {
   const std::string enclosing = environment(enclosing_variable);
   if (enclosing.empty()) return std::nullopt;
   const auto entries = detail::split(enclosing, ' ');
-  for (const Holder& holder : client.holders(name)) {
+  for (const Holder& holder : client.holders(name, cancel)) {
     if (holder.pid && holder.token &&
         std::ranges::count(entries, entry_for(*holder.pid, *holder.token)) > 0 &&
         is_ancestor(static_cast<pid_t>(*holder.pid))) {

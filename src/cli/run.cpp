@@ -16,6 +16,7 @@
 #include "cli/reentry.hpp"
 #include "cli/reporter.hpp"
 #include "cli/signals.hpp"
+#include "cli/terminal.hpp"
 
 namespace dlock::cli {
 namespace {
@@ -72,7 +73,8 @@ class Run {
   }
 
   std::optional<Grant> obtain(const std::stop_token& cancel) {
-    if (const auto token = enclosing_hold(client_, arguments_->name)) return Grant{.token = *token};
+    if (const auto token = enclosing_hold(client_, arguments_->name, cancel))
+      return Grant{.token = *token};
     std::optional<Guard> guard = mutex_.try_acquire(arguments_->wait, cancel);
     if (!guard) return std::nullopt;
     const Token token = guard->token();
@@ -123,18 +125,15 @@ class Run {
                     valid_until());
     for (;;) {
       wakeup_.clear();
-      while (const auto signal = next_signal()) {
-        if (!signal->from_terminal) guardian_.pass_on(signal->number);
-      }
+      while (const auto signal = next_signal()) guardian_.pass_on(*signal);
       const Instant deadline = valid_until();
       lost.stop_requested() ? guardian_.stop() : guardian_.extend(deadline);
       if (const auto ending = guardian_.ending()) return *ending;
       // Look more often as the guardian's notice nears, so that a late renewal still reaches it.
       const Instant now = BootClock::now();
-      const Duration pause = std::clamp<Duration>((deadline - notice_ - now) / 2, 1ms, notice_ / 2);
-      poll.wait_until(lost.stop_requested() && guardian_.check_at() != detail::never
-                          ? guardian_.check_at()
-                          : now + pause);
+      const Duration to_notice = deadline - notice_ - now;
+      poll.wait_until(now + (to_notice > 0s ? std::clamp<Duration>(to_notice / 2, 1ms, notice_ / 2)
+                                            : notice_ / 8));
     }
   }
 
@@ -174,7 +173,9 @@ int conclude(const RunArguments& arguments, const Ending& ending, const Reporter
 
 int run(const RunArguments& arguments) {
   Reporter reporter(arguments.verbose);
+  const Terminal terminal;
   const Outcome outcome = Run(arguments, reporter).carry_out();
+  terminal.take_back(outcome.ending && outcome.ending->cut_short);
 
   const bool interrupted = outcome.ending ? outcome.ending->interrupted : outcome.signal == SIGINT;
   if (interrupted && outcome.control_c) die_of_interrupt();

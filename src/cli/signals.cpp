@@ -32,7 +32,7 @@ Signals::Signals() {
     sigdelset(&taken, number);
   }
   if (under_nohup()) sigdelset(&taken, SIGHUP);
-  static_cast<void>(std::signal(SIGCHLD, SIG_DFL));  // If ignored, children could not be awaited.
+  std::signal(SIGCHLD, SIG_DFL);  // If ignored, children could not be awaited.
   pthread_sigmask(SIG_SETMASK, &taken, nullptr);
 
   // These stay blocked, but concern dlock alone.
@@ -52,15 +52,15 @@ std::optional<Signals::Received> Signals::next() {
 
 void restore_default_signals() {
   for (int number = 1; number < NSIG; ++number) {
-    if (number != SIGHUP || !under_nohup()) static_cast<void>(std::signal(number, SIG_DFL));
+    if (number != SIGHUP || !under_nohup()) std::signal(number, SIG_DFL);
   }
   unblock_all();
 }
 
 void die_of_interrupt() {
-  static_cast<void>(std::signal(SIGINT, SIG_DFL));
+  std::signal(SIGINT, SIG_DFL);
   unblock_all();
-  static_cast<void>(std::raise(SIGINT));
+  std::raise(SIGINT);
   std::_Exit(exit_code::of_signal(SIGINT));  // A container's first process is immune to it.
 }
 

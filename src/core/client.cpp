@@ -17,9 +17,9 @@ const std::shared_ptr<detail::Session>& Client::session() const {
   return session_;
 }
 
-std::vector<Holder> Client::holders(std::string_view name) const {
+std::vector<Holder> Client::holders(std::string_view name, const std::stop_token& cancel) const {
   detail::check_name(name);
-  return session()->holders(name);
+  return session()->holders(name, cancel);
 }
 
 }  // namespace dlock

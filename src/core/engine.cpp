@@ -36,21 +36,11 @@ std::string why_lost(const Claim& claim) {
 
 // Calls from the client
 
-void Engine::acquire(std::shared_ptr<const ClaimSpec> spec, Duration wait, Duration max_hold,
-                     bool cancelled, Caller& caller) {
+void Engine::start(std::shared_ptr<const ClaimSpec> spec, const Wish& wish, Caller& caller) {
   const Instant now = host_->now();
-  Claim claim(timing_, now, wait, max_hold, reached_);
-  if (cancelled) claim.cancel();
-  start(claim, std::move(spec), caller, now);
-}
-
-void Engine::inspect(std::shared_ptr<const ClaimSpec> spec, Caller& caller) {
-  const Instant now = host_->now();
-  start(Claim::inspection(timing_, now, reached_), std::move(spec), caller, now);
-}
-
-void Engine::start(const Claim& claim, std::shared_ptr<const ClaimSpec> spec, Caller& caller,
-                   Instant now) {
+  Claim claim = wish.inspect ? Claim::inspection(timing_, now, reached_)
+                             : Claim(timing_, now, wish.wait, wish.max_hold, reached_);
+  if (wish.cancelled) claim.cancel();
   const Ticket ticket = spec->id.ticket;
   const auto added =
       entries_.emplace(ticket, Entry{.claim = claim, .spec = std::move(spec), .caller = &caller});

@@ -44,15 +44,19 @@ class Engine final : public StoreListener {
     virtual void announce_loss(std::stop_source source) = 0;
   };
 
+  struct Wish {
+    Duration wait{};
+    Duration max_hold = for_ever;
+    bool inspect = false;    ///< Only ask who holds the name.
+    bool cancelled = false;  ///< The call is over before it began, and nothing is sent.
+  };
+
   Engine(const Timing& timing, Host& host) : timing_(timing), host_(&host) {}
 
   /// Comes before every other call.
   void attach(Store& store) { store_ = &store; }
 
-  /// `cancelled`: the wait is over before it began, and nothing is sent.
-  void acquire(std::shared_ptr<const ClaimSpec> spec, Duration wait, Duration max_hold,
-               bool cancelled, Caller& caller);
-  void inspect(std::shared_ptr<const ClaimSpec> spec, Caller& caller);
+  void start(std::shared_ptr<const ClaimSpec> spec, const Wish& wish, Caller& caller);
   void cancel(Ticket ticket);
   /// Sets the hold's outcome, then finishes `caller`, if there is one.
   void release(Ticket ticket, bool was_held, Caller* caller);
@@ -84,8 +88,6 @@ class Engine final : public StoreListener {
     bool delayed = false;
   };
 
-  void start(const Claim& claim, std::shared_ptr<const ClaimSpec> spec, Caller& caller,
-             Instant now);
   Entry* find(ClaimId id);
   void drive(Entry& entry, Instant now);
   void send(Entry& entry, Verb verb, bool new_id, Instant now);

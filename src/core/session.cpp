@@ -81,32 +81,31 @@ void Session::refuse_if_inherited() const {
   }
 }
 
-std::shared_ptr<const ClaimSpec> Session::begin_call(std::string_view name, Terms terms) {
+Caller::Result Session::call(std::string_view name, Terms terms, Engine::Wish wish,
+                             const std::stop_token& cancel) {
   refuse_if_inherited();
   if (events_) events_->prepare();
-  return std::make_shared<const ClaimSpec>(
-      ClaimSpec{.id = {.ticket = ++last_ticket_}, .name = std::string(name), .terms = terms});
+  const Ticket ticket = ++last_ticket_;
+  auto spec = std::make_shared<const ClaimSpec>(
+      ClaimSpec{.id = {.ticket = ticket}, .name = std::string(name), .terms = terms});
+  const std::stop_callback on_cancel(
+      cancel, [this, ticket] { loop_->run([this, ticket] { engine_.cancel(ticket); }); });
+  BlockedCaller caller(*loop_);
+  return caller.call([&] {
+    wish.cancelled = cancel.stop_requested();  // A stop before this task found no claim to cancel.
+    engine_.start(std::move(spec), wish, caller);
+  });
 }
 
 std::optional<Guard> Session::acquire(std::string_view name, Terms terms, Duration wait,
                                       Duration max_hold, const std::stop_token& cancel) {
-  auto spec = begin_call(name, terms);
-  const Ticket ticket = spec->id.ticket;
-  const std::stop_callback on_cancel(
-      cancel, [this, ticket] { loop_->run([this, ticket] { engine_.cancel(ticket); }); });
-  BlockedCaller caller(*loop_);
-  Caller::Result result = caller.call([&] {
-    // A stop that came before this task found no claim to cancel.
-    engine_.acquire(std::move(spec), wait, max_hold, cancel.stop_requested(), caller);
-  });
+  Caller::Result result = call(name, terms, {.wait = wait, .max_hold = max_hold}, cancel);
   if (!result.hold) return std::nullopt;
   return Guard(shared_from_this(), std::move(result.hold));
 }
 
-std::vector<Holder> Session::holders(std::string_view name) {
-  auto spec = begin_call(name, {});
-  BlockedCaller caller(*loop_);
-  return caller.call([&] { engine_.inspect(std::move(spec), caller); }).holders;
+std::vector<Holder> Session::holders(std::string_view name, const std::stop_token& cancel) {
+  return call(name, {}, {.inspect = true}, cancel).holders;
 }
 
 Release Session::release(Hold& hold) {

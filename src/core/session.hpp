@@ -29,7 +29,7 @@ class Session final : public std::enable_shared_from_this<Session>, private Engi
   /// Empty if the name is busy. `name` has passed check_name().
   std::optional<Guard> acquire(std::string_view name, Terms terms, Duration wait, Duration max_hold,
                                const std::stop_token& cancel);
-  std::vector<Holder> holders(std::string_view name);
+  std::vector<Holder> holders(std::string_view name, const std::stop_token& cancel);
 
   Release release(Hold& hold);
   void release_in_background(Hold& hold);
@@ -45,7 +45,8 @@ class Session final : public std::enable_shared_from_this<Session>, private Engi
   class BlockedCaller;
 
   Session(const StoreOpener& open_store, ClientOptions options);
-  std::shared_ptr<const ClaimSpec> begin_call(std::string_view name, Terms terms);
+  Caller::Result call(std::string_view name, Terms terms, Engine::Wish wish,
+                      const std::stop_token& cancel);
   Instant settle();
 
   Instant now() override { return BootClock::now(); }

@@ -91,6 +91,37 @@ TEST_P(GuardianTest, WhatTheCommandLeavesRunningIsStoppedBeforeTheRelease) {
   EXPECT_EQ(dlock.wait(), 3);
 }
 
+TEST_P(GuardianTest, AChainOfForksCannotStayAhead) {
+  const TempDir directory;
+  const std::string trace = directory / "trace";
+  // Each link notes that it ran, starts the next and ends. There are 5,000 at most, which is far
+  // from using up the host's process ids. A new shell now and then keeps the calls from nesting.
+  const std::string chain = R"(trap '' TERM; exec 3>>)" + trace + R"(
+      link() { echo >&3; n=$((n + 1)); if [ $((n % 100)) != 0 ]; then link & else
+               [ $n -lt 5000 ] && n=$n exec sh -c "$CHAIN"; fi; }; link)";
+  Process dlock(run_script(store->url(), {"--lease", "2s", "job"},
+                           "echo guardian $PPID; eval \"$CHAIN\"; cat"),
+                {.environment = {"CHAIN=" + chain, "n=0"}});
+  const pid_t guardian = await_pid(dlock, "guardian ");
+  ASSERT_TRUE(eventually([&] { return !read_file(trace).empty(); }));
+  dlock.signal(SIGKILL);
+  const Guard guard = actor().take("job");
+  const std::size_t links = read_file(trace).size();
+  EXPECT_TRUE(eventually([&] { return !alive(guardian); }));
+  EXPECT_EQ(read_file(trace).size(), links);
+}
+
+TEST_P(GuardianTest, ADeadGuardianCostsNoProcessThatIsNotTheCommands) {
+  Words command = run_script(store->url(), {"job"}, "echo guardian $PPID; cat");
+  command.insert(command.begin(), {"sh", "-c", R"(sleep 100 & echo helper $!; exec "$@")", "sh"});
+  Process dlock(command);
+  const pid_t helper = await_pid(dlock, "helper ");
+  ::kill(await_pid(dlock, "guardian "), SIGKILL);
+  EXPECT_EQ(dlock.wait(), 137);
+  EXPECT_TRUE(alive(helper));
+  ::kill(helper, SIGKILL);
+}
+
 class CutOffTest : public RedisTest {
  protected:
   Proxy proxy{server.port()};

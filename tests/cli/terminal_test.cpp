@@ -58,6 +58,23 @@ TEST_F(TerminalTest, ControlCEndsTheScriptAroundItAndFreesTheLock) {
   EXPECT_TRUE(Actor(store, long_lease).try_take("job"));
 }
 
+TEST_F(TerminalTest, ControlCReachesACommandInAProcessGroupOfItsOwn) {
+  Process dlock = at_terminal({DLOCK_COMMAND, "run", "job", "--", "timeout", "100", "sh", "-c",
+                               "echo started; exec sleep 100"});
+  dlock.await_line("started");
+  dlock.type("\x03");
+  EXPECT_EQ(dlock.wait(), -SIGINT);
+}
+
+TEST_F(TerminalTest, TheTerminalIsTakenBackFromAShellThatHadToBeKilled) {
+  Process script = at_terminal({"sh", "-c",
+                                "$D run --lease 3s --max-hold 1s job -- bash --norc -i; echo "
+                                "code=$?; read word; echo got=$word"});
+  EXPECT_EQ(script.await_line("code="), "79");
+  script.type("hello\n");
+  EXPECT_EQ(script.await_line("got="), "hello");
+}
+
 TEST_F(TerminalTest, ControlZSuspendsTheJobAndFgResumesIt) {
   Process shell = at_terminal({"bash", "--norc", "-i"});
   shell.type("$D run job -- sh -c 'echo \"pid\"=$$; read word; echo \"got\"=$word'\n");

@@ -85,6 +85,7 @@ TEST_F(UsageTest, BusyIs75OrWhatWasAskedFor) {
        std::vector<std::pair<Words, int>>{{{"-n", "job"}, 75},
                                           {{"job", "--wait=0.05"}, 75},
                                           {{"-w", "0", "-E", "3", "job"}, 3},
+                                          {{"--label=", "-n", "job"}, 75},
                                           {{"-nE0", "job"}, 0}}) {
     const Result result = finish(run_script(store, options, "echo ran"), {});
     EXPECT_EQ(result.exit_code, exit_code);
@@ -111,6 +112,10 @@ TEST_F(UsageTest, BadUsageIs64WithTheCureAndWithoutThePassword) {
       {{"runn", "job"}, "not a subcommand"},
       {{"--store=" + url, "run"}, "not a subcommand"},
       {{"run", "job", "true"}, "no command follows --"},
+      {{"run", "job", "df", "-h"}, "no command follows --"},
+      {{"run", "job", "-phunter2", "--", "true"}, "unknown option"},
+      {{"run", "--verbose=" + url, "job", "--", "true"}, "--verbose"},
+      {{"run", "--label", "--store=" + url, "job", "--", "true"}, "--label lacks its text"},
       {{"run", "--", "true"}, "no lock is named"},
       {{"run", "job", url, "--", "true"}, "give one NAME"},
       {{"run", "--stor", url, "job", "--", "true"}, "the nearest is --store"},
