@@ -89,7 +89,6 @@ class FileStore final : public Store {
         doorbell_.ring(row.owner.client, row.name);
       }
     }
-    if (result.replaced) context_.listener->on_doubt(Doubt::all_claims);
   }
 
   // On the worker thread.
@@ -108,7 +107,8 @@ class FileStore final : public Store {
         context_.loop->post([this, batch = *std::move(batch), result = std::move(result)] {
           deliver(batch, result);
         });
-      } else if (transactor_.close_if_removed()) {
+      }
+      if (transactor_.found_removed()) {
         context_.loop->post([this] { context_.listener->on_doubt(Doubt::all_claims); });
       }
     }

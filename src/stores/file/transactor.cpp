@@ -64,6 +64,13 @@ struct Transactor::Registry {
     }
   }
 
+  /// Comes before each opening. SQLite gives a new connection the log index that others of the
+  /// process have open, even if that file was removed and other processes use a new one.
+  void close_removed() {
+    const std::scoped_lock lock(mutex);
+    for (Transactor* const transactor : all) transactor->open_and_in_place();
+  }
+
   void resume(bool in_child) {
     for (Transactor* const transactor : all) transactor->mutex_.unlock();
     if (in_child) all.clear();
@@ -100,21 +107,28 @@ void Transactor::close() {
   database_.reset();
 }
 
-bool Transactor::close_if_removed() {
+bool Transactor::open_and_in_place() {
   const std::scoped_lock lock(mutex_);
-  if (!database_ || !database_->removed()) return false;
-  database_.reset();
-  return true;
+  if (database_ && database_->removed()) {
+    database_.reset();
+    removed_ = true;
+  }
+  return database_ != nullptr;
+}
+
+bool Transactor::found_removed() {
+  open_and_in_place();
+  return removed_.exchange(false);
 }
 
 Transactor::Result Transactor::serve(std::span<const Request> batch, Instant deadline) {
   bool writing = !std::ranges::all_of(batch, [](const Request& request) {
     return request.verb == Verb::check || request.verb == Verb::inspect;
   });
-  Result result;
   // SQLite's own busy handler sleeps for milliseconds, a hundred times as long as a transaction.
   for (Duration pause = 50us;; pause = std::min<Duration>(pause * 3 / 2, 5ms)) {
-    result = {.replaced = close_if_removed() || result.replaced};
+    if (!open_and_in_place()) registry().close_removed();
+    Result result;
     try_once(batch, writing, result);
     const bool busy = result.failure && result.failure->kind == Failure::Kind::interrupted;
     if (!busy || !result.failure->unsent || BootClock::now() >= deadline) return result;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <mutex>
 #include <span>
@@ -21,7 +22,6 @@ class Transactor {
     std::vector<Answer> answers{};  ///< One for each request, unless the batch failed as a whole.
     std::vector<LedgerRow> admitted{};
     std::optional<Failure> failure{};
-    bool replaced = false;  ///< The store was found removed, with all that was in it.
   };
 
   /// Makes the directory and lights the client's beacon. Throws Error.
@@ -33,20 +33,23 @@ class Transactor {
   /// Waits for other processes' transactions until `deadline`.
   Result serve(std::span<const Request> batch, Instant deadline);
 
-  /// Closes the database if it was removed, and says so.
-  bool close_if_removed();
+  /// Whether the store was removed, with all that was in it, since this was last asked.
+  bool found_removed();
   void close();
 
  private:
   struct Registry;
   static Registry& registry();
 
+  /// Closes the database if it was removed.
+  bool open_and_in_place();
   void try_once(std::span<const Request> batch, bool writing, Result& result);
 
   Directory home_;
   std::int64_t beacon_;
   Identity identity_;
   Duration lease_;
+  std::atomic<bool> removed_ = false;
 
   std::mutex mutex_;  // Guards database_.
   std::unique_ptr<Database> database_;
