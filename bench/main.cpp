@@ -45,7 +45,7 @@ void run(const std::vector<std::string>& words) {
   const int rounds = words.size() > 1 ? std::stoi(words[1]) : 5;
   std::vector<Workload> chosen = workloads();
   if (words.size() > 2) std::erase_if(chosen, [&](auto& one) { return one.title != words[2]; });
-  if (!(seconds > 0 && seconds <= 600) || rounds < 1 || chosen.empty()) {
+  if (seconds <= 0 || seconds > 600 || rounds < 1 || chosen.empty()) {
     throw std::invalid_argument("out of range");
   }
 
@@ -67,7 +67,7 @@ int main(int argc, char** argv) {
     static_cast<void>(
         std::fputs("usage: dlock_bench [SECONDS [ROUNDS [solo|threads|hot]]]\n", stderr));
   } catch (const std::exception& error) {
-    static_cast<void>(std::fprintf(stderr, "dlock_bench: %s\n", error.what()));
+    std::fprintf(stderr, "dlock_bench: %s\n", error.what());
   }
   return 1;
 }

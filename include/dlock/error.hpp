@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+#include <stdexcept>
 #include <string>
 #include <system_error>
 #include <type_traits>
@@ -8,7 +10,7 @@ namespace dlock {
 
 /// Why a call failed or a lock was lost. "Someone else holds it" is never an error.
 /// The numbers are fixed; later releases may add more.
-enum class Errc {
+enum class Errc : std::uint8_t {
   invalid_argument = 1,  ///< A bad URL, option or name. Nothing was sent.
   unavailable = 2,       ///< The store could not be reached, or did not answer in time.
   access_denied = 3,     ///< Wrong credentials, or missing rights.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <cstdint>
 #include <dlock/token.hpp>
 #include <functional>
 #include <string>
@@ -10,7 +11,7 @@ namespace dlock {
 
 /// Something that happened to one of a client's locks. Later releases may add kinds and fields.
 struct Event {
-  enum class Kind {
+  enum class Kind : std::uint8_t {
     waiting,   ///< Someone else holds the name, and the caller joined the queue.
     granted,   ///< `elapsed` is the time since the call began.
     busy,      ///< The wait ran out; `elapsed` as above.

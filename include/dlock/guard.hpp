@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <cstdint>
 #include <dlock/token.hpp>
 #include <memory>
 #include <stop_token>
@@ -14,7 +15,7 @@ class Session;
 }  // namespace detail
 
 /// What release() found out.
-enum class Release {
+enum class Release : std::uint8_t {
   held,    ///< The lock was held to the end, and the store has freed it.
   lost,    ///< The lock had been lost. Work done under it may have overlapped another holder's.
   unknown  ///< No loss was noticed, but the store did not confirm that it still had the lock.

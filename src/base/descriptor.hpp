@@ -15,7 +15,7 @@ class Descriptor {
   explicit Descriptor(int number) noexcept : number_(number) {}
   Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
   Descriptor& operator=(Descriptor&& other) noexcept {
-    Descriptor old(std::exchange(number_, std::exchange(other.number_, -1)));
+    const Descriptor old(std::exchange(number_, std::exchange(other.number_, -1)));
     return *this;
   }
   Descriptor(const Descriptor&) = delete;
