@@ -33,7 +33,9 @@ struct Event {
 
 /// Receives a client's events one at a time, in order, on a thread of their own. It may call into
 /// dlock, and however slow it is, it delays no renewal and no loss notice. What it throws is
-/// ignored. It is not called after the last Client, Mutex and Guard of the client are destroyed.
+/// ignored. It is not called after the last Client, lock and Guard of the client are destroyed:
+/// that destructor waits for a call in progress, so do not hold a mutex there that the observer
+/// takes.
 using Observer = std::function<void(const Event&)>;
 
 }  // namespace dlock

@@ -56,6 +56,7 @@ Instant Claim::send_at() const {
   switch (phase_) {
     case Phase::leaving:
     case Phase::withdrawing:
+    case Phase::sweeping:
       // It need not wait for an earlier request's answer: the store keeps their order.
       return attempt_.withdrawal_in_flight ? never : retry_at_;
     case Phase::lost:
@@ -81,7 +82,7 @@ Instant Claim::wake_at() const {
     deadline = notice_at();
   } else if (phase_ == Phase::lost) {
     deadline = valid_until();
-  } else if (phase_ == Phase::withdrawing) {
+  } else if (phase_ != Phase::over) {
     deadline = std::min(answer_release_by_, surely_dead_at());
   }
   return std::min(deadline, send_at());
@@ -96,10 +97,10 @@ void Claim::check_deadlines(Instant now) {
   if (acquiring() && now >= give_up_at()) fail(Errc::unavailable);
   if (phase_ == Phase::holding && now >= notice_at()) expire();
   if (phase_ == Phase::lost && now >= valid_until()) withdraw(Phase::withdrawing);
-  if (phase_ == Phase::withdrawing) {
+  if (phase_ >= Phase::withdrawing) {
     if (attempt_.creations == 0 || now >= surely_dead_at()) phase_ = Phase::over;
   }
-  if (phase_ == Phase::over || now >= answer_release_by_) settle_release(Release::unknown);
+  if (phase_ >= Phase::sweeping || now >= answer_release_by_) settle_release(Release::unknown);
 }
 
 // Output
@@ -117,7 +118,7 @@ std::optional<Claim::Step> Claim::next(Instant now) {
 }
 
 Claim::Step Claim::send(Instant now) {
-  if (phase_ == Phase::leaving || phase_ == Phase::withdrawing) {
+  if (phase_ == Phase::leaving || phase_ >= Phase::withdrawing) {
     attempt_.withdrawal_in_flight = true;
     ++attempt_.withdrawals;
     return {.send = Verb::withdraw};
@@ -154,6 +155,10 @@ void Claim::on_answer(Instant now, Verb verb, const Answer& answer) {
   if (phase_ == Phase::holding && now >= notice_at()) expire();
   (verb == Verb::withdraw ? attempt_.withdrawal_in_flight : attempt_.in_flight) = false;
   if (phase_ == Phase::over) return;
+  if (phase_ == Phase::sweeping) {
+    end(now);
+    return;
+  }
   if (answer.status == Status::failed) {
     on_failure(now, verb, answer);
     return;
@@ -192,7 +197,7 @@ void Claim::on_answer_to_waiter(Instant now, const Answer& answer) {
       if (now < wait_until_ && !std::exchange(told_waiting_, true)) tell(News::waiting);
       break;
     case Status::busy:
-      phase_ = Phase::over;
+      end(now);
       tell(News::busy);
       break;
     case Status::listed:
@@ -232,19 +237,20 @@ void Claim::on_withdrawn(Instant now, Status stood) {
     }
     settle_release(Release::lost);
   }
-  phase_ = Phase::over;
+  end(now);
 }
 
 void Claim::on_failure(Instant now, Verb verb, const Answer& answer) {
   const Failure& failure = *answer.failure;
   if (failure.unsent && creates(verb)) --attempt_.creations;
+  const bool refused = failure.kind == Failure::Kind::refused;
+  if (!failure.unsent && !refused && creates(verb)) attempt_.strays = true;
   if (failure.unsent && verb == Verb::withdraw) --attempt_.withdrawals;
   const bool stale = verb != Verb::withdraw && (phase_ == Phase::leaving || phase_ >= Phase::lost);
   if (stale) return;
 
   failure_ = answer.failure;
   retry_at_ = timing_->retry_after(now, ++failures_);
-  const bool refused = failure.kind == Failure::Kind::refused;
   if (acquiring()) {
     if (refused || (now >= wait_until_ && failure.kind == Failure::Kind::unreachable)) {
       fail(failure.code);
@@ -286,6 +292,11 @@ void Claim::start_over() {
   phase_ = Phase::asking;
   attempt_ = {};
   needs_new_id_ = true;
+}
+
+void Claim::end(Instant now) {
+  phase_ = attempt_.strays ? Phase::sweeping : Phase::over;
+  retry_at_ = timing_->sweep_after(now);
 }
 
 // Input from the client

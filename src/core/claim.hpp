@@ -19,7 +19,7 @@ namespace dlock::detail {
 ///   asking --> waiting --> confirming --> holding --> lost
 ///     |  ^------- lapsed ------'             |          |
 ///     '--> leaving (the wait ran out)        v          v
-///             '------------------------> withdrawing --> over
+///             '------------------------> withdrawing --> (sweeping) --> over
 class Claim {
  public:
   enum class Phase : std::uint8_t {
@@ -30,6 +30,7 @@ class Claim {
     holding,      ///< The user has a valid guard.
     lost,         ///< The user was told. The claim stays while the work stops.
     withdrawing,  ///< Nobody wants the claim. It is withdrawn until the store confirms that.
+    sweeping,     ///< Gone, but a request that was given up may yet arrive and create it again.
     over
   };
 
@@ -106,6 +107,7 @@ class Claim {
   void on_answer_to_holder(const Answer& answer, Instant confirmed);
   void grant_or_confirm(Instant now, Token token);
   void start_over();
+  void end(Instant now);
   void fail(Errc error);
   void lose(Errc error);
   void withdraw(Phase phase);
@@ -119,6 +121,7 @@ class Claim {
     std::uint32_t creations = 0;    ///< Requests that may have created it, or yet may.
     std::uint32_t withdrawals = 0;  ///< Requests that may have removed it.
     bool stored = false;            ///< The store has said that it has it.
+    bool strays = false;            ///< A request that creates it was sent and never answered.
     bool in_flight = false;         ///< A request other than a withdrawal is unanswered.
     bool withdrawal_in_flight = false;
     bool asked_as_holder = false;  ///< The request in flight was made after the grant.

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "base/text.hpp"
@@ -75,6 +76,12 @@ Instant Engine::advance() {
     store_->flush();
   }
   return timers_.empty() ? never : timers_.begin()->first.first;
+}
+
+bool Engine::idle() const {
+  return std::ranges::all_of(entries_, [](const auto& entry) {
+    return entry.second.claim.phase() == Claim::Phase::sweeping;
+  });
 }
 
 // News from the store

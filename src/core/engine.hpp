@@ -64,8 +64,8 @@ class Engine final : public StoreListener {
   /// Does what is due and flushes the store. Returns when to call again at the latest.
   Instant advance();
 
-  /// Whether every claim is over.
-  [[nodiscard]] bool idle() const { return entries_.empty(); }
+  /// Whether the store has confirmed the end of every claim.
+  [[nodiscard]] bool idle() const;
 
   void on_answer(const Request& request, Answer answer) override;
   void on_grant(ClaimId id, Token token) override;

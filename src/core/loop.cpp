@@ -18,6 +18,9 @@ namespace {
 /// from that thread costs a caller two wake-ups, while timers can be late by twice this much.
 constexpr auto patience = std::chrono::milliseconds(2);
 
+/// How long a caller drives at most, and so how long its signals can be put off.
+constexpr auto longest_shift = std::chrono::milliseconds(20);
+
 }  // namespace
 
 struct Loop::Reactor {
@@ -49,6 +52,12 @@ Loop::Waiter::~Waiter() {
   sem_destroy(&wake_);
 }
 
+void Loop::Waiter::await_wake() {
+  while (sem_wait(&wake_) != 0) {
+    // A signal handler ran.
+  }
+}
+
 Loop::Loop(std::function<Instant()> settle)
     : settle_(std::move(settle)), reactor_(std::make_unique<Reactor>()) {}
 
@@ -67,27 +76,42 @@ void Loop::run_until(Task task, Waiter& waiter) {
     waiter.asleep_ = true;
     waiter.place_ = sleepers_.insert(sleepers_.end(), &waiter);
     lock.unlock();
-    while (sem_wait(&waiter.wake_) != 0) {
-      // A signal handler ran.
-    }
+    waiter.await_wake();
     lock.lock();
   }
-  if (waiter.done_) return;
-
-  driven_ = true;
-  turn(lock, false);
-  while (!waiter.done_) turn(lock, true);
-  ++waits_;
-  hand_over();
+  if (!waiter.done_) drive(lock, &waiter);
 }
 
 void Loop::run(Task task) {
   Lock lock(mutex_);
   add(std::move(task));
-  if (driven_) return;
-  driven_ = true;
-  turn(lock, false);
-  hand_over();
+  if (!driven_) drive(lock, nullptr);
+}
+
+void Loop::drive(Lock& lock, Waiter* waiter) {
+  bool rests = false;
+  {
+    const SignalsBlocked blocked;
+    driven_ = true;
+    turn(lock, false);
+    if (waiter != nullptr && !waiter->done_) {
+      const Instant shift_ends = BootClock::now() + longest_shift;
+      do {
+        reactor_->wake_at(shift_ends);
+        turn(lock, true);
+      } while (!waiter->done_ && BootClock::now() < shift_ends);
+      ++waits_;
+      rests = !waiter->done_;
+    }
+    if (rests) {
+      waiter->asleep_ = true;
+      waiter->place_.reset();
+      ++resting_;
+    }
+    hand_over();
+    lock.unlock();  // Before the handlers of the signals that were put off run.
+  }
+  if (rests) waiter->await_wake();
 }
 
 void Loop::post(Task task) {
@@ -144,7 +168,11 @@ void Loop::wake_all(Lock& lock) {
   std::erase_if(finished_, [this](Waiter* waiter) {
     waiter->done_ = true;
     if (!std::exchange(waiter->asleep_, false)) return true;
-    sleepers_.erase(waiter->place_);
+    if (waiter->place_) {
+      sleepers_.erase(*waiter->place_);
+    } else {
+      --resting_;
+    }
     return false;
   });
   if (finished_.empty()) return;
@@ -162,7 +190,7 @@ void Loop::hand_over() {
     sleepers_.pop_back();
     next->asleep_ = false;
     sem_post(&next->wake_);
-  } else if (!inbox_.empty()) {
+  } else if (!inbox_.empty() || resting_ > 0) {
     background_wanted_ = true;
   }
   if (std::exchange(background_parked_, false) || background_wanted_) background_wake_.notify_one();

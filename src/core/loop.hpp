@@ -7,6 +7,7 @@
 #include <list>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <thread>
 #include <vector>
 
@@ -24,6 +25,9 @@ namespace dlock::detail {
 /// and the answer cross no thread boundary. Callers that come meanwhile leave their tasks for that
 /// driver, which is how concurrent requests get merged, and sleep until they are done or it leaves.
 /// A background thread drives when no caller has for a few milliseconds.
+///
+/// A signal handler that ran on the driver would stall every renewal and loss notice. So a caller
+/// drives with its signals blocked, and for a short shift only; then it rests until it is done.
 class Loop {
  public:
   using Task = std::function<void()>;
@@ -38,8 +42,10 @@ class Loop {
 
    private:
     friend class Loop;
+    void await_wake();
+
     sem_t wake_{};
-    std::list<Waiter*>::iterator place_;
+    std::optional<std::list<Waiter*>::iterator> place_;  // None if it rests.
     bool asleep_ = false;
     bool done_ = false;
   };
@@ -76,6 +82,8 @@ class Loop {
   using Lock = std::unique_lock<std::mutex>;
 
   void add(Task task);
+  /// For one turn, or on behalf of `waiter` until it is done. Leaves `lock` unlocked.
+  void drive(Lock& lock, Waiter* waiter);
   void turn(Lock& lock, bool may_block) noexcept;
   void hand_over();
   void wake_driver();
@@ -95,7 +103,8 @@ class Loop {
   std::condition_variable background_wake_;
   std::thread background_;
   std::uint64_t arrivals_ = 0;  // Calls of run_until() begun.
-  std::uint64_t waits_ = 0;     // Calls of run_until() that have driven and left.
+  std::uint64_t waits_ = 0;     // Calls of run_until() that have read the sockets and left.
+  std::size_t resting_ = 0;     // Callers that wait, and will drive no more.
   bool driven_ = false;
   bool driver_blocked_ = false;
   bool background_parked_ = false;

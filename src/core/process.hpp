@@ -1,6 +1,7 @@
 // What the library needs to know and do about the process that it lives in.
 #pragma once
 
+#include <csignal>
 #include <cstdint>
 #include <functional>
 #include <string>
@@ -22,7 +23,19 @@ struct Identity {
 /// Differs in a forked child from what it was in the parent, if the parent has asked before.
 unsigned fork_generation() noexcept;
 
-/// A thread on which every signal is blocked, so that it takes none that is meant for the program.
+/// Puts off every signal for this thread, apart from those of its own faults.
+class SignalsBlocked {
+ public:
+  SignalsBlocked();
+  SignalsBlocked(const SignalsBlocked&) = delete;
+  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
+  ~SignalsBlocked();
+
+ private:
+  sigset_t before_{};
+};
+
+/// A thread on which signals are blocked, so that it takes none that is meant for the program.
 std::thread start_thread(const char* name, std::function<void()> body);
 
 /// 63 bits from the system's source of randomness.

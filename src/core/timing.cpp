@@ -47,8 +47,13 @@ Instant Timing::retry_after(Instant now, unsigned failures) const {
   return next_tick(now, std::min<Duration>(2ms * (1U << std::min(failures, 10U)), longest));
 }
 
+Instant Timing::sweep_after(Instant now) const {
+  const Duration period = std::min<Duration>(lease / 10, 3s);
+  return next_tick(now + period, period);
+}
+
 Duration Timing::silence_limit() const {
-  return std::min(reply_timeout, usable() * 2 / 5);
+  return std::min(reply_timeout / 2, usable() * 2 / 5);
 }
 
 Duration checked_max_hold(const LockOptions& options) {

@@ -29,8 +29,11 @@ struct Timing {
   /// When to repeat a request that has now failed `failures` times in a row.
   [[nodiscard]] Instant retry_after(Instant now, unsigned failures) const;
 
-  /// How long a connection may owe an answer before it is replaced. It leaves time for a renewal
-  /// to be repeated before the loss notice.
+  /// When to withdraw once more a claim that a late request may have created again.
+  [[nodiscard]] Instant sweep_after(Instant now) const;
+
+  /// How long a connection may owe an answer before it is replaced. It leaves time to repeat a
+  /// renewal before the loss notice, and any other request before its caller gives up.
   [[nodiscard]] Duration silence_limit() const;
 };
 

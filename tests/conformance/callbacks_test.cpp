@@ -1,5 +1,8 @@
-// Users' code that dlock calls: the observer, and stop callbacks.
+// Users' code that dlock calls: the observer and stop callbacks; and signal handlers.
+#include <semaphore.h>
+
 #include <atomic>
+#include <csignal>
 #include <list>
 
 #include "support/store_test.hpp"
@@ -98,6 +101,25 @@ TEST_P(CallbacksTest, TheObserverMayLockAndCloseTheClientAndThrow) {
   }
   alone.set_value();
   EXPECT_TRUE(eventually([&] { return closed.load(); }));
+}
+
+TEST_P(CallbacksTest, ASignalHandlerThatBlocksAWaitingThreadDelaysNoRenewal) {
+  static sem_t unstick;
+  sem_init(&unstick, 0, 0);
+  const auto before = std::signal(SIGUSR1, [](int) { sem_wait(&unstick); });
+  const Actor alice = actor(short_lease);
+  Guard guard = alice.take("job");
+  std::atomic<pthread_t> thread{};
+  Waiting waiting = alice.queue([&](const std::stop_token& cancel) {
+    thread = pthread_self();
+    return alice.client.mutex("job").acquire(cancel);
+  });
+  pthread_kill(thread, SIGUSR1);
+  EXPECT_TRUE(eventually([&] { return alice.events.of(Kind::renewed).size() >= 3; }));
+  sem_post(&unstick);
+  EXPECT_EQ(guard.release(), Release::held);
+  EXPECT_TRUE(waiting.get().held());
+  std::signal(SIGUSR1, before);
 }
 
 }  // namespace

@@ -227,5 +227,13 @@ TEST_P(FaultsTest, ClosingDuringAnOutageEndsAndThrowsNothing) {
   EXPECT_FALSE(faults.sent(Verb::withdraw).empty());
 }
 
+TEST_P(FaultsTest, ARequestThatWasGivenUpAndArrivesAfterTheReleaseIsSweptAway) {
+  const Actor alice = faulty(long_lease);
+  faults.strike(Verb::enqueue, Fate::request_lost);
+  EXPECT_EQ(alice.take("job").release(), Release::held);
+  faults.replay(faults.sent(Verb::enqueue).front());
+  EXPECT_TRUE(bob.take("job").held());
+}
+
 }  // namespace
 }  // namespace dlock::test

@@ -163,5 +163,28 @@ TEST_F(FileStoreTest, TheUmaskDecidesWhoMayShareTheStore) {
   }
 }
 
+TEST_F(FileStoreTest, ARemovalIsNoticedAfterTheHolderHasForked) {
+  const Actor alice = actor();
+  const Guard guard = alice.take("job");
+  EXPECT_EQ(Process({"true"}).wait(), 0);
+  std::filesystem::remove_all(path);
+  EXPECT_EQ(alice.events.await(Kind::lost).error, Errc::claim_dropped);
+}
+
+TEST_F(FileStoreTest, AClientInAnotherTimeNamespaceIsExcludedToo) {
+  Words shifted = {"unshare", "--map-root-user", "--time", "--boottime", "86400", "--kill-child"};
+  Words probe = shifted;
+  probe.emplace_back("true");
+  if (Process(probe).wait() != 0) GTEST_SKIP() << "this user may not make a time namespace";
+
+  Guard guard = actor().take("job");
+  std::ranges::copy(holder(), std::back_inserter(shifted));
+  Process rival(shifted);
+  rival.await_line("waiting");
+  EXPECT_EQ(guard.release(), Release::held);
+  rival.await_line("granted");
+  EXPECT_FALSE(actor().try_take("job"));
+}
+
 }  // namespace
 }  // namespace dlock::test

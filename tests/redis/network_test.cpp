@@ -164,5 +164,27 @@ TEST_F(RedisNetworkTest, NoDescriptorOfAClientIsInheritedByAProgramThatIsStarted
   EXPECT_EQ(inheritable(), before);
 }
 
+TEST_F(RedisNetworkTest, AConnectionThatDiedWhileIdleIsReplacedWithinTheCall) {
+  const Actor alice = proxied(long_lease, {.reply_timeout = 4s});
+  alice.take("warm").release();
+  proxy.cut_connections();
+  EXPECT_TRUE(alice.try_take("job"));
+}
+
+TEST_F(RedisNetworkTest, AStreamOfCallsThatNeedNoStoreDoesNotStarveRenewals) {
+  const Actor alice = proxied(short_lease, {.observer = [](const Event&) {}});
+  const Guard guard = alice.take("job");
+  const std::jthread stream([&](const std::stop_token& stop) {
+    const std::stop_source cancel;
+    cancel.request_stop();
+    Mutex other = alice.client.mutex("other");
+    while (!stop.stop_requested()) {
+      error_of([&] { static_cast<void>(other.acquire(cancel.get_token())); });
+    }
+  });
+  EXPECT_FALSE(bob.client.mutex("job").try_acquire(3 * short_lease / 2));
+  EXPECT_TRUE(guard.held());
+}
+
 }  // namespace
 }  // namespace dlock::test

@@ -1,4 +1,6 @@
 // Servers that want a password, forbid things, or are set up badly.
+#include <atomic>
+#include <csignal>
 #include <iterator>
 #include <sstream>
 
@@ -110,6 +112,48 @@ TEST_F(RedisServerTest, AnEvictionPolicyIsWarnedOfAndAnEvictedHolderIsTold) {
   EXPECT_TRUE(contains(alice.events.await(Kind::warning).message, "volatile-lru"));
   redis({"CONFIG", "SET", "maxmemory", "1"});
   EXPECT_EQ(alice.events.await(Kind::lost).error, Errc::claim_dropped);
+}
+
+TEST_F(RedisServerTest, AReleaseThatIsRefusedIsNoLossAndIsRepeated) {
+  const Actor alice = actor(long_lease, {.reply_timeout = 1s});
+  Guard guard = alice.take("job");
+  redis({"CONFIG", "SET", "min-replicas-to-write", "1"});
+  EXPECT_EQ(guard.release(), Release::unknown);
+  redis({"CONFIG", "SET", "min-replicas-to-write", "0"});
+  EXPECT_TRUE(actor().take("job").held());
+}
+
+TEST_F(RedisServerTest, AForbiddenNameDoesNotFailTheRequestsThatShareItsCall) {
+  redis({"ACL", "SETUSER", "app", "on", ">pw", "~ok*", "~{ok*", "~?token", "~redisson*", "+@all"});
+  const Actor app(server.url("app:pw@"), long_lease);
+  app.take("ok").release();
+  server.process().freeze();  // So that the requests gather.
+  std::vector<std::future<std::string>> results;
+  std::atomic<int> begun = 0;
+  for (int i = 0; i < 16; ++i) {
+    results.push_back(std::async(std::launch::async, [&, i] {
+      ++begun;
+      if (i == 12) return error_of([&] { static_cast<void>(app.take("no")); }).code().message();
+      return std::string(app.take("ok" + std::to_string(i)).held() ? "held" : "lost");
+    }));
+  }
+  await("the threads", [&] { return begun == 16; });
+  server.process().signal(SIGCONT);
+  for (int i = 0; i < 16; ++i) {
+    EXPECT_EQ(results[i].get(), i == 12 ? make_error_code(Errc::access_denied).message() : "held");
+  }
+  EXPECT_TRUE(eventually([&] { return redis({"KEYS", "ok*"}).empty(); }));
+}
+
+TEST_F(RedisServerTest, AServerWithNoRoomForAClientSaysSo) {
+  redis({"CONFIG", "SET", "maxclients", "1"});
+  const Actor alice = actor(long_lease, {.connect_timeout = 1s});
+  error_of([&] { static_cast<void>(alice.take("job")); });
+  // The server hangs up at once, so a reset can now and then come before its words.
+  EXPECT_TRUE(eventually([&] {
+    return contains(error_of([&] { static_cast<void>(alice.try_take("job")); }).what(),
+                    "maxclients");
+  }));
 }
 
 }  // namespace

@@ -55,6 +55,11 @@ void Proxy::cut_subscribers() {
   for (Pair& pair : pairs_) pair.cut = pair.cut || pair.subscribed;
 }
 
+void Proxy::cut_connections() {
+  const std::scoped_lock lock(mutex_);
+  for (Pair& pair : pairs_) pair.cut = true;
+}
+
 int Proxy::strikes() {
   const std::scoped_lock lock(mutex_);
   return strikes_;

@@ -31,6 +31,8 @@ class Proxy {
   void forge_reply_to(std::string mark, std::string reply);
   /// Cuts the connections that have subscribed so far.
   void cut_subscribers();
+  /// Cuts the connections that are open now, as a firewall does that has forgotten them.
+  void cut_connections();
   /// How often lose_reply_to() or forge_reply_to() has struck.
   int strikes();
 

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <fstream>
 
 #include "base/text.hpp"
 
@@ -40,7 +41,18 @@ constexpr std::string_view columns =
     "name, client, ticket, life, mode, permits, token, renewed, expires, beacon, host, pid, label";
 constexpr std::string_view by_id = "client = ? AND ticket = ? AND life = ?";
 
-LedgerRow read_row(const Statement::Rows& rows) {
+/// How far this process's time namespace sets the boot clock ahead of the host's. Stored times are
+/// the host's, or clients in different namespaces would take each other's claims for expired.
+Duration clock_offset() {
+  std::ifstream offsets("/proc/self/timens_offsets");
+  std::string clock;
+  for (std::int64_t seconds = 0, nanoseconds = 0; offsets >> clock >> seconds >> nanoseconds;) {
+    if (clock == "boottime") return std::chrono::seconds(seconds) + Duration(nanoseconds);
+  }
+  return {};
+}
+
+LedgerRow read_row(const Statement::Rows& rows, Instant host_boot) {
   return {.name = rows.text(0),
           .owner = {.client = rows.text(1),
                     .host = rows.text(10),
@@ -51,13 +63,9 @@ LedgerRow read_row(const Statement::Rows& rows) {
           .terms = {.mode = static_cast<Mode>(rows.integer(4)),
                     .limit = static_cast<std::uint32_t>(rows.integer(5))},
           .token = Token(rows.integer(6)),
-          .renewed = Instant(Duration(rows.integer(7))),
-          .expires = Instant(Duration(rows.integer(8))),
+          .renewed = host_boot + Duration(rows.integer(7)),
+          .expires = host_boot + Duration(rows.integer(8)),
           .beacon = rows.integer(9)};
-}
-
-std::int64_t number(Instant instant) {
-  return instant.time_since_epoch().count();
 }
 
 std::int64_t number(Ticket ticket) {
@@ -92,6 +100,7 @@ Database::Database(const Directory& home, std::int64_t beacon)
       // In a directory that was made anew this client has no beacon, and lights none: a guardian
       // that shares the old one would not share it. Its claims there end by their lease alone.
       beacon_(directory_.id() == home.id() ? beacon : 0),
+      host_boot_(clock_offset()),
       path_(prepare_files(directory_)),
       connection_(path_),
       begin_reading_(connection_, "BEGIN"),
@@ -164,31 +173,31 @@ bool Database::roll_back() noexcept {
 }
 
 void Database::sweep(Instant now) {
-  sweep_.run(number(now));
+  sweep_.run(since_boot(now));
 }
 
 std::optional<LedgerRow> Database::find(std::string_view client, ClaimId id) {
   Statement::Rows rows = find_.query(client, number(id.ticket), id.life);
   if (!rows.next()) return std::nullopt;
-  return read_row(rows);
+  return read_row(rows, host_boot_);
 }
 
 void Database::scan(std::string_view name, const std::function<bool(const LedgerRow&)>& visit) {
   Statement::Rows rows = scan_.query(name);
   while (rows.next()) {
-    if (!visit(read_row(rows))) return;
+    if (!visit(read_row(rows, host_boot_))) return;
   }
 }
 
 void Database::append(const LedgerRow& row) {
   append_.run(row.name, row.owner.client, number(row.id.ticket), row.id.life,
               static_cast<std::int64_t>(row.terms.mode), row.terms.limit, row.token.value(),
-              number(row.renewed), number(row.expires), beacon_, row.owner.host, row.owner.pid,
-              row.owner.label);
+              since_boot(row.renewed), since_boot(row.expires), beacon_, row.owner.host,
+              row.owner.pid, row.owner.label);
 }
 
 void Database::update(const LedgerRow& row) {
-  update_.run(row.token.value(), number(row.renewed), number(row.expires), row.owner.client,
+  update_.run(row.token.value(), since_boot(row.renewed), since_boot(row.expires), row.owner.client,
               number(row.id.ticket), row.id.life);
 }
 

@@ -14,6 +14,8 @@ class Database final : public LedgerTable {
   /// that this client lit through `home`.
   Database(const Directory& home, std::int64_t beacon);
 
+  [[nodiscard]] const std::string& path() const { return path_; }
+
   /// Whether the files that are open are no longer those that a newcomer would open.
   [[nodiscard]] bool removed() const;
 
@@ -36,9 +38,11 @@ class Database final : public LedgerTable {
 
  private:
   void check_format();
+  [[nodiscard]] std::int64_t since_boot(Instant when) const { return (when - host_boot_).count(); }
 
   Directory directory_;
   std::int64_t beacon_;
+  Instant host_boot_;
   std::string path_;
   Connection connection_;
   FileId log_;

@@ -60,6 +60,11 @@ struct Transactor::Registry {
     mutex.lock();
     for (Transactor* const transactor : all) {
       transactor->mutex_.lock();
+      if (transactor->database_) {
+        const std::string& path = transactor->database_->path();
+        transactor->removed_ = transactor->removed_ || transactor->database_->removed();
+        transactor->closed_for_fork_ = {path, FileId::at(path)};
+      }
       transactor->database_.reset();
     }
   }
@@ -113,6 +118,10 @@ bool Transactor::open_and_in_place() {
     database_.reset();
     removed_ = true;
   }
+  if (closed_for_fork_ && FileId::at(closed_for_fork_->first) != closed_for_fork_->second) {
+    closed_for_fork_.reset();
+    removed_ = true;
+  }
   return database_ != nullptr;
 }
 
@@ -142,6 +151,7 @@ void Transactor::try_once(std::span<const Request> batch, bool writing, Result& 
   bool committing = false;
   try {
     if (!database_) database_ = std::make_unique<Database>(home_, beacon_);
+    closed_for_fork_.reset();
     database_->begin(writing);
     const Instant now = BootClock::now();
     if (writing) database_->sweep(now);

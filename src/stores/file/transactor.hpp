@@ -51,8 +51,9 @@ class Transactor {
   Duration lease_;
   std::atomic<bool> removed_ = false;
 
-  std::mutex mutex_;  // Guards database_.
+  std::mutex mutex_;  // Guards the rest.
   std::unique_ptr<Database> database_;
+  std::optional<std::pair<std::string, FileId>> closed_for_fork_;  // Still watched for removal.
 };
 
 }  // namespace dlock::detail::file

@@ -64,6 +64,11 @@ Failure explain_error(const Endpoint& server, std::string_view error) {
                                  meaning.cure)};
 }
 
+bool bars_connection(std::string_view error) {
+  return error.starts_with("NOAUTH ") || error.starts_with("DENIED ") ||
+         error.starts_with("ERR max number of clients");
+}
+
 Failure explain_login_error(const Endpoint& server, std::string_view error) {
   if (const Meaning& meaning = meaning_of(error); meaning.kind != Kind::refused) {
     return explain_error(server, trim(meaning.mark));

@@ -18,10 +18,14 @@ namespace {
 using namespace std::chrono_literals;
 
 /// A script blocks the server, and one of this size does so for about a millisecond.
-constexpr std::size_t largest_batch = 128;
+constexpr std::ptrdiff_t largest_batch = 128;
 /// With this many calls unanswered, further requests gather into the next. Fewer would make a
 /// release that nobody awaits delay the acquisition behind it.
 constexpr std::size_t most_calls_in_flight = 3;
+
+/// How long each request gets a call of its own after a whole batch was refused. That is far longer
+/// than the core takes to repeat them.
+constexpr auto unmerged_for = 1s;
 
 /// How often the first waiter for a name asks, when it expects to be told, and when it does not.
 constexpr auto slow_poll = 1s;
@@ -43,10 +47,11 @@ class RedisStore final : public Store, private Connection::Handler {
     if (submitted_.empty()) return;
     connection_.open();
     while (connection_.ready() && !submitted_.empty() && calls_.size() < most_calls_in_flight) {
-      const auto end =
-          submitted_.begin() + std::min<std::ptrdiff_t>(std::ssize(submitted_), largest_batch);
+      const Instant now = BootClock::now();
+      const std::ptrdiff_t most = now < merge_from_ ? 1 : largest_batch;
+      const auto end = submitted_.begin() + std::min(std::ssize(submitted_), most);
       Call call{
-          .sent_at = BootClock::now(),
+          .sent_at = now,
           .requests = {std::make_move_iterator(submitted_.begin()), std::make_move_iterator(end)}};
       submitted_.erase(submitted_.begin(), end);
       connection_.send(protocol_.encode(call.requests, !std::exchange(script_sent_, true)));
@@ -69,19 +74,42 @@ class RedisStore final : public Store, private Connection::Handler {
   [[nodiscard]] bool awaiting() const override { return awaits_info_ || !calls_.empty(); }
 
   void on_reply(Reply reply) override {
-    if (std::exchange(awaits_info_, false)) {
+    if (reply.is_error() && bars_connection(reply.text())) {
+      start_afresh(explain_error(settings_.server, reply.text()));
+    } else if (std::exchange(awaits_info_, false)) {
       if (!reply.is_error()) warn_of_eviction(reply.text());
     } else if (calls_.empty()) {
       throw BadReply("a reply came that nobody asked for");
     } else if (reply.is_error()) {
-      // Starting afresh sends the script again, and keeps later calls from overtaking this one.
-      connection_.close();
-      on_closed(reply.text().starts_with("NOSCRIPT")
-                    ? Failure{.message = "Redis forgot the lock script"}
-                    : explain_error(settings_.server, reply.text()));
+      on_call_failed(reply.text());
     } else {
       answer(reply);
     }
+  }
+
+  void on_call_failed(std::string_view error) {
+    Failure failure = error.starts_with("NOSCRIPT")
+                          ? Failure{.message = "Redis forgot the lock script"}
+                          : explain_error(settings_.server, error);
+    if (failure.kind != Failure::Kind::refused) {
+      start_afresh(std::move(failure));
+    } else if (calls_.front().requests.size() > 1) {
+      // One forbidden key fails a whole call, and the error does not say whose it is.
+      merge_from_ = BootClock::now() + unmerged_for;
+      failure.kind = Failure::Kind::interrupted;
+      start_afresh(std::move(failure));
+    } else {
+      const Request request = std::move(calls_.front().requests.front());
+      calls_.pop_front();
+      script_sent_ = false;  // This may have been the call that carried it.
+      context_.listener->on_answer(request, failed(std::move(failure)));
+    }
+  }
+
+  /// Fails every request, so that none overtakes the repeat of an earlier one.
+  void start_afresh(Failure failure) {
+    connection_.close();
+    on_closed(std::move(failure));
   }
 
   void answer(Reply reply) {
@@ -147,6 +175,7 @@ class RedisStore final : public Store, private Connection::Handler {
   std::deque<Call> calls_;
   std::vector<Verdict> verdicts_;
   std::string eviction_policy_;
+  Instant merge_from_{};
   bool script_sent_ = false;
   bool awaits_info_ = false;
 };

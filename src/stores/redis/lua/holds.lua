@@ -19,10 +19,15 @@ local function lease_key(key, reader, hold)
   return tagged(key) .. ':' .. reader .. ':rwlock_timeout:' .. (hold or 1)
 end
 
--- A key of another type has no fields.
-local function field(key, name)
-  local value = try('HGET', key, name)
-  return type(value) == 'string' and value
+-- A hash command, for which a key of another type has no fields. Any other error is raised: a
+-- release that the server refuses must not read as "there was nothing to release".
+local function on_hash(...)
+  local result = try(...)
+  if type(result) ~= 'table' or not result.err then
+    return result
+  elseif not match(result.err, 'WRONGTYPE') then
+    error(result)
+  end
 end
 
 local function add_hold(key, id, terms, mode, milliseconds)
@@ -45,13 +50,13 @@ end
 local function find_hold(key, id, mode, lease)
   local details
   if mode == 'write' then
-    local fields = try('HMGET', key, id .. ':write', 'dlock')
-    details = fields[1] and fields[2]
+    local fields = on_hash('HMGET', key, id .. ':write', 'dlock')
+    details = fields and fields[1] and fields[2]
     if details and lease then
       call('PEXPIRE', key, lease)
     end
   else
-    local value = field(key, id)
+    local value = on_hash('HGET', key, id)
     if value and mode == 'read' then
       details = call('GET', lease_key(key, id))
       if details and lease then
@@ -102,10 +107,10 @@ end
 
 local function remove_hold(key, id, mode)
   if mode == 'write' then
-    return try('HDEL', key, id .. ':write') == 1 and call('DEL', key) == 1
+    return on_hash('HDEL', key, id .. ':write') == 1 and call('DEL', key) == 1
   end
   local held = find_hold(key, id, mode)
-  if try('HDEL', key, id) ~= 1 then
+  if on_hash('HDEL', key, id) ~= 1 then
     return false
   end
   if mode == 'read' then
@@ -158,7 +163,7 @@ end
 -- The details of each holder; an empty string for one that is not dlock's.
 local function list_holds(key, holders, most)
   if holders.mode ~= 'read' and not holders.count then
-    return { holders.kind == 'ours' and field(key, 'dlock') or '' }
+    return { holders.kind == 'ours' and call('HGET', key, 'dlock') or '' }
   end
   local fields, list = call('HGETALL', key), {}
   for i = 1, #fields, 2 do
