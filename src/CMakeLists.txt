@@ -6,14 +6,17 @@ find_path(UTF8CPP_INCLUDE_DIR utf8.h PATH_SUFFIXES utf8cpp REQUIRED)
 add_library(dlock STATIC
   base/text.cpp
   base/time.cpp
+  core/callback_queue.cpp
   core/claim.cpp
   core/client.cpp
   core/engine.cpp
   core/error.cpp
   core/event_queue.cpp
+  core/gate.cpp
   core/guard.cpp
   core/hold.cpp
   core/ledger.cpp
+  core/limits.cpp
   core/loop.cpp
   core/loss_notices.cpp
   core/process.cpp
@@ -21,8 +24,13 @@ add_library(dlock STATIC
   core/store.cpp
   core/timing.cpp
   core/url.cpp
-  recipes/gate.cpp
+  recipes/election.cpp
+  recipes/fence.cpp
+  recipes/lock.cpp
+  recipes/multi_grant.cpp
+  recipes/multi_lock.cpp
   recipes/mutex.cpp
+  recipes/once.cpp
   stores/registry.cpp)
 add_library(dlock::dlock ALIAS dlock)
 set_target_properties(dlock PROPERTIES POSITION_INDEPENDENT_CODE ON VISIBILITY_INLINES_HIDDEN ON)

@@ -2,8 +2,13 @@
 
 #include <chrono>
 #include <cstdint>
+#include <dlock/election.hpp>
 #include <dlock/event.hpp>
+#include <dlock/fence.hpp>
+#include <dlock/lock.hpp>
+#include <dlock/multi_lock.hpp>
 #include <dlock/mutex.hpp>
+#include <dlock/once.hpp>
 #include <dlock/token.hpp>
 #include <memory>
 #include <optional>
@@ -13,6 +18,10 @@
 #include <vector>
 
 namespace dlock {
+
+namespace detail {
+class Session;
+}
 
 /// Settings of a client. Later releases may add fields at the end.
 struct ClientOptions {
@@ -51,9 +60,10 @@ struct Holder {
 
 /// The way to one store. Thread-safe, and one per process is enough; copies share everything.
 ///
-/// Its mutexes and guards keep it open. When the last of them all is destroyed, releases that are
-/// still under way get ClientOptions::reply_timeout to finish. After fork(), the child's copy
-/// throws Errc::misuse and does nothing to the parent's locks: make a new Client there.
+/// Its locks, guards and asynchronous calls keep it open. When the last of them all is destroyed,
+/// releases that are still under way get ClientOptions::reply_timeout to finish. After fork(), the
+/// child's copy throws Errc::misuse and does nothing to the parent's locks: make a new Client
+/// there.
 class Client {
  public:
   /// Checks `url` and `options`, and throws Error if they are wrong. It starts no thread and
@@ -62,11 +72,27 @@ class Client {
   ///   mem://NAME     file:///DIR     redis://[[USER]:PASSWORD@]HOST[:PORT][/DB][?prefix=TEXT]
   explicit Client(std::string_view url, ClientOptions options = {});
 
-  /// Sends nothing. A name is 1 to 255 bytes of UTF-8 without control characters, compared exactly;
-  /// any other throws Errc::invalid_argument.
-  [[nodiscard]] Mutex mutex(std::string_view name, LockOptions options = {}) const;
+  // These send nothing. A name is 1 to 255 bytes of UTF-8 without control characters, compared
+  // exactly; any other throws Errc::invalid_argument. All kinds of lock share one set of names.
 
-  /// Who held `name` a moment ago, 1,000 holders at most. It fails as Mutex::try_acquire() does.
+  [[nodiscard]] Mutex mutex(std::string_view name, LockOptions options = {}) const;
+  [[nodiscard]] RecursiveMutex recursive_mutex(std::string_view name,
+                                               LockOptions options = {}) const;
+  [[nodiscard]] SharedMutex shared_mutex(std::string_view name, LockOptions options = {}) const;
+  /// `limit` is from 1 to 10,000, and must be the same for all who hold or wait at one time.
+  [[nodiscard]] Semaphore semaphore(std::string_view name, std::int64_t limit,
+                                    LockOptions options = {}) const;
+  /// A mutex for each name.
+  [[nodiscard]] MultiLock multi_lock(const std::vector<std::string>& names,
+                                     LockOptions options = {}) const;
+  [[nodiscard]] Election election(std::string_view name, LockOptions options = {}) const;
+  /// For a job on a schedule, `keep` must be shorter than the period, or the next run is skipped.
+  [[nodiscard]] Once once(std::string_view name, std::chrono::milliseconds keep,
+                          LockOptions options = {}) const;
+  /// `key` is spelt as a name is, and must not be that of a lock.
+  [[nodiscard]] FencedKey fenced_key(std::string_view key) const;
+
+  /// Who held `name` a moment ago, 1,000 holders at most. It fails as Lock::try_acquire() does.
   [[nodiscard]] std::vector<Holder> holders(std::string_view name,
                                             const std::stop_token& cancel = {}) const;
 

@@ -1,9 +1,14 @@
-// All of dlock's public API. Start reading at Client and Guard.
+// All of dlock's public API but the Asio adapter. Start reading at Client and Guard.
 #pragma once
 
 #include <dlock/client.hpp>
+#include <dlock/election.hpp>
 #include <dlock/error.hpp>
 #include <dlock/event.hpp>
+#include <dlock/fence.hpp>
 #include <dlock/guard.hpp>
+#include <dlock/lock.hpp>
+#include <dlock/multi_lock.hpp>
 #include <dlock/mutex.hpp>
+#include <dlock/once.hpp>
 #include <dlock/token.hpp>

@@ -11,7 +11,7 @@ namespace dlock {
 /// Why a call failed or a lock was lost. "Someone else holds it" is never an error.
 /// The numbers are fixed; later releases may add more.
 enum class Errc : std::uint8_t {
-  invalid_argument = 1,  ///< A bad URL, option or name. Nothing was sent.
+  invalid_argument = 1,  ///< A bad URL, option, name or value.
   unavailable = 2,       ///< The store could not be reached, or did not answer in time.
   access_denied = 3,     ///< Wrong credentials, or missing rights.
   store_refused = 4,     ///< The store answered that it cannot do it: full, read-only, damaged.
@@ -20,7 +20,8 @@ enum class Errc : std::uint8_t {
   misuse = 7,            ///< The call is wrong here, as is unlock() by a thread that does not hold.
   lease_expired = 8,     ///< Lost: no renewal was confirmed in time.
   claim_dropped = 9,     ///< Lost: the store no longer has the claim.
-  max_hold_reached = 10  ///< Lost: LockOptions::max_hold ran out.
+  max_hold_reached = 10,  ///< Lost: LockOptions::max_hold ran out.
+  stale_token = 11        ///< A fence has seen a greater token.
 };
 
 [[nodiscard]] const std::error_category& error_category() noexcept;
@@ -36,6 +37,19 @@ class Error : public std::system_error {
 
  private:
   std::runtime_error message_;  // A string that is copied without throwing.
+};
+
+/// How an asynchronous call ended: false on success, and otherwise what would have been thrown.
+/// A callback may take it as a plain std::error_code.
+class ErrorCode : public std::error_code {
+ public:
+  ErrorCode() = default;
+  explicit ErrorCode(const Error& error) : std::error_code(error.code()), what_(error.what()) {}
+
+  [[nodiscard]] const std::string& what() const noexcept { return what_; }
+
+ private:
+  std::string what_;
 };
 
 }  // namespace dlock

@@ -2,16 +2,18 @@
 
 #include <chrono>
 #include <cstdint>
+#include <dlock/completion.hpp>
 #include <dlock/token.hpp>
 #include <memory>
+#include <optional>
+#include <span>
 #include <stop_token>
 #include <string_view>
 
 namespace dlock {
 
 namespace detail {
-class Hold;
-class Session;
+class Grant;
 }  // namespace detail
 
 /// What release() found out.
@@ -34,10 +36,12 @@ enum class Release : std::uint8_t {
 /// store can drop a lock early, so send token() with each write.
 ///
 /// A Guard is tied to no thread. Its const members may be called from many threads at once, also
-/// while one thread is in release(). One that was moved from, or inherited through fork(), reads
-/// as lost and does nothing to the lock.
+/// while one thread is in release(). One that is empty, moved from, or inherited through fork(),
+/// reads as lost and does nothing to the lock.
 class Guard {
  public:
+  /// An empty one.
+  Guard() noexcept;
   Guard(Guard&& other) noexcept;
   /// Lets go of the lock held so far, as the destructor does.
   Guard& operator=(Guard&& other) noexcept;
@@ -48,8 +52,12 @@ class Guard {
   /// once. If this was the last object of its client, the client closes: see Client.
   ~Guard();
 
+  /// Those of the first member.
   [[nodiscard]] std::string_view name() const noexcept;
   [[nodiscard]] Token token() const noexcept;
+
+  /// Of a MultiLock, one for each lock in the order given. Of any other lock, this guard itself.
+  [[nodiscard]] std::span<const Guard> members() const noexcept;
 
   /// Reads the local clock, and never the store: cheap, and right at once after a pause.
   [[nodiscard]] bool held() const noexcept;
@@ -65,13 +73,28 @@ class Guard {
   /// that did not get through is repeated in the background.
   Release release();
 
- private:
-  friend class detail::Session;
-  Guard(std::shared_ptr<detail::Session> session, std::shared_ptr<detail::Hold> hold) noexcept;
-  [[nodiscard]] bool ours() const noexcept;
+  /// The same without waiting: calls done(Release) as Lock describes, also if this guard is gone by
+  /// then. Throws Errc::misuse if it is empty, moved from or inherited.
+  template <class Completion>
+  auto async_release(Completion&& done) {
+    auto start = [grant = usable()](const std::stop_token&, auto callback) {
+      start_release(*grant, std::move(callback));
+    };
+    return detail::begin_call<Release>(std::move(start), {}, std::forward<Completion>(done));
+  }
 
-  std::shared_ptr<detail::Session> session_;
-  std::shared_ptr<detail::Hold> hold_;
+ private:
+  friend class detail::Grant;
+  explicit Guard(std::shared_ptr<detail::Grant> grant) noexcept;
+  [[nodiscard]] bool ours() const noexcept;
+  [[nodiscard]] const std::shared_ptr<detail::Grant>& usable() const;
+  static void start_release(detail::Grant& grant, detail::CallbackPtr<Release> done);
+
+  std::shared_ptr<detail::Grant> grant_;
 };
+
+namespace detail {
+std::optional<Guard> unless_empty(Guard&& guard);
+}
 
 }  // namespace dlock

@@ -2,98 +2,123 @@
 
 #include <chrono>
 #include <dlock/guard.hpp>
-#include <memory>
-#include <optional>
-#include <stop_token>
+#include <dlock/lock.hpp>
 #include <string_view>
 
 namespace dlock {
 
-/// Settings of one lock. Later releases may add fields at the end.
-struct LockOptions {
-  /// Caps a hung job: the guard is lost this long after the grant, and the lock is freed
-  /// ClientOptions::notice later. From 1 ms to 10 years. By default a live holder keeps the lock.
-  std::optional<std::chrono::milliseconds> max_hold{};
-};
-
 namespace detail {
 
-/// Any duration as a wait: a negative one is none, and one of a century or more is for ever.
-template <class Rep, class Period>
-constexpr std::chrono::nanoseconds to_wait(std::chrono::duration<Rep, Period> wait) {
-  const std::chrono::duration<double> seconds = wait;
-  if (seconds.count() > 3.1e9) return std::chrono::nanoseconds::max();
-  if (seconds.count() > 0) return std::chrono::ceil<std::chrono::nanoseconds>(wait);
-  return std::chrono::nanoseconds::zero();
+template <class Clock, class Duration>
+std::chrono::nanoseconds wait_until(std::chrono::time_point<Clock, Duration> deadline) {
+  using Seconds = std::chrono::duration<long double>;  // time_point::max() must not overflow.
+  return to_wait(Seconds(deadline.time_since_epoch()) - Seconds(Clock::now().time_since_epoch()));
 }
 
-}  // namespace detail
-
-/// An exclusive lock on one name, made by Client::mutex(). Move-only, thread-safe, served in order
-/// of arrival, and not re-entrant: a thread that asks for a name that it holds waits behind itself.
+/// The standard TimedLockable interface, for a class that has lock_within() and unlock().
 ///
-/// Every way to acquire throws Error with one of these codes, and then leaves no claim behind:
-///
-///   unavailable    the store was never reached, or the wait ran out during an outage
-///   access_denied, store_refused, name_in_use
-///   cancelled      `cancel` fired first
-///   misuse         the object was moved from, or inherited through fork()
-class Mutex {
+/// Here a thread is the holder, through whichever of a client's objects for the name. A client's
+/// threads exclude each other even after a loss, and unlocking after a loss is harmless. These fail
+/// as acquire() does; and with Errc::misuse if the thread would wait for itself, or unlocks what it
+/// has not locked. unlock() sends the release without waiting for the answer.
+template <class Self>
+class TimedLockable {
  public:
-  [[nodiscard]] std::string_view name() const noexcept;
-
-  /// Waits for the lock for as long as it takes, through any outage of a store that the client has
-  /// reached before.
-  [[nodiscard]] Guard acquire(const std::stop_token& cancel = {});
-
-  /// Asks once. Empty means busy: someone else holds the lock, or is ahead in its queue.
-  [[nodiscard]] std::optional<Guard> try_acquire(const std::stop_token& cancel = {}) {
-    return acquire_within(std::chrono::nanoseconds::zero(), cancel);
-  }
-
-  /// Waits up to `wait`. Only the store can say "busy", so a silent one makes the call last up to
-  /// ClientOptions::reply_timeout longer, and then throw.
-  template <class Rep, class Period>
-  [[nodiscard]] std::optional<Guard> try_acquire(std::chrono::duration<Rep, Period> wait,
-                                                 const std::stop_token& cancel = {}) {
-    return acquire_within(detail::to_wait(wait), cancel);
-  }
-
-  // The standard TimedLockable interface, for std::scoped_lock and std::unique_lock. It gives no
-  // token and no loss notice. Threads that share this object exclude each other even after a loss.
-  // Locking twice, or unlocking from a thread that did not lock, throws Errc::misuse.
-
-  void lock();
-  [[nodiscard]] bool try_lock() { return lock_within(std::chrono::nanoseconds::zero()); }
+  void lock() { self().lock_within(std::chrono::nanoseconds::max()); }
+  [[nodiscard]] bool try_lock() { return self().lock_within(std::chrono::nanoseconds::zero()); }
 
   template <class Rep, class Period>
   [[nodiscard]] bool try_lock_for(std::chrono::duration<Rep, Period> wait) {
-    return lock_within(detail::to_wait(wait));
+    return self().lock_within(to_wait(wait));
   }
 
   template <class Clock, class Duration>
   [[nodiscard]] bool try_lock_until(std::chrono::time_point<Clock, Duration> deadline) {
-    using Seconds = std::chrono::duration<long double>;  // time_point::max() must not overflow.
-    return try_lock_for(Seconds(deadline.time_since_epoch()) -
-                        Seconds(Clock::now().time_since_epoch()));
+    return self().lock_within(wait_until(deadline));
   }
 
-  /// Sends the release without waiting for the answer. Unlocking after a loss is harmless.
+ private:
+  friend Self;
+  TimedLockable() = default;
+  Self& self() { return static_cast<Self&>(*this); }
+};
+
+}  // namespace detail
+
+/// An exclusive lock on one name, made by Client::mutex(). It is not re-entrant: a thread that asks
+/// for a second guard waits behind its first. It also works with std::scoped_lock and
+/// std::unique_lock, which give no token and no loss notice.
+class Mutex : public Lock, public detail::TimedLockable<Mutex> {
+ public:
   void unlock();
 
  private:
   friend class Client;
-  struct State;
-  struct Delete {
-    void operator()(State* state) const noexcept;
-  };
+  friend class SharedMutex;
+  friend class detail::TimedLockable<Mutex>;
+  explicit Mutex(Lock lock) noexcept : Lock(std::move(lock)) {}
+  bool lock_within(std::chrono::nanoseconds wait);
+};
 
-  Mutex(std::shared_ptr<detail::Session> session, std::string_view name, LockOptions options);
-  [[nodiscard]] State& state() const;
-  std::optional<Guard> acquire_within(std::chrono::nanoseconds wait, const std::stop_token& cancel);
+/// Many readers or one writer; made by Client::shared_mutex(). As a Mutex, it is the writer's lock.
+/// A reader that comes after a waiting writer waits behind it. Readers do not fence each other.
+///
+/// There is no upgrade: two readers that both waited to write would deadlock. A thread that waits
+/// to write gets Errc::misuse while it has lock_shared(), or a shared guard that it has not moved.
+/// lock_shared() may be nested; it then behaves as RecursiveMutex::lock() does.
+class SharedMutex : public Mutex {
+ public:
+  /// The readers' lock, as in shared().acquire().
+  [[nodiscard]] Lock shared() const { return shared_; }
+
+  // The standard SharedTimedLockable interface, for std::shared_lock.
+
+  void lock_shared() { lock_shared_within(std::chrono::nanoseconds::max()); }
+  [[nodiscard]] bool try_lock_shared() {
+    return lock_shared_within(std::chrono::nanoseconds::zero());
+  }
+
+  template <class Rep, class Period>
+  [[nodiscard]] bool try_lock_shared_for(std::chrono::duration<Rep, Period> wait) {
+    return lock_shared_within(detail::to_wait(wait));
+  }
+
+  template <class Clock, class Duration>
+  [[nodiscard]] bool try_lock_shared_until(std::chrono::time_point<Clock, Duration> deadline) {
+    return lock_shared_within(detail::wait_until(deadline));
+  }
+
+  void unlock_shared();
+
+ private:
+  friend class Client;
+  SharedMutex(Lock exclusive, Lock shared) noexcept
+      : Mutex(std::move(exclusive)), shared_(std::move(shared)) {}
+  bool lock_shared_within(std::chrono::nanoseconds wait);
+
+  Lock shared_;
+};
+
+/// An exclusive lock that the thread which holds it may lock again; made by
+/// Client::recursive_mutex(). Re-entry sends nothing and keeps the one claim and token, and the
+/// last unlock() lets go. Re-entering a lock that was lost throws the Errc that says why.
+class RecursiveMutex : public detail::TimedLockable<RecursiveMutex> {
+ public:
+  [[nodiscard]] std::string_view name() const noexcept { return lock_.name(); }
+
+  void unlock();
+
+  /// For the token and the loss notice, until this thread's last unlock(). Throws Errc::misuse if
+  /// this thread has not locked.
+  [[nodiscard]] const Guard& guard() const;
+
+ private:
+  friend class Client;
+  friend class detail::TimedLockable<RecursiveMutex>;
+  explicit RecursiveMutex(Lock lock) noexcept : lock_(std::move(lock)) {}
   bool lock_within(std::chrono::nanoseconds wait);
 
-  std::unique_ptr<State, Delete> state_;
+  Lock lock_;
 };
 
 }  // namespace dlock

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <ctime>
 #include <string>
@@ -28,6 +29,12 @@ inline constexpr Duration for_ever = Duration::max();
 /// `from + span`, or `never` if that is out of range. `span` is not negative.
 constexpr Instant after(Instant from, Duration span) {
   return span >= never - from ? never : from + span;
+}
+
+/// The wait that ends at `deadline`: none if that has passed.
+inline Duration time_left(Instant deadline) {
+  if (deadline == never) return for_ever;
+  return std::max(deadline - BootClock::now(), Duration::zero());
 }
 
 /// The first multiple of `period` after `now`. Work that is put on such ticks falls due together,

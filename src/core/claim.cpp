@@ -26,9 +26,9 @@ Claim::Claim(const Timing& timing, Instant now, Duration wait, Duration max_hold
       max_hold_(max_hold),
       reached_(reached) {}
 
-Claim Claim::inspection(const Timing& timing, Instant now, bool reached) {
-  Claim claim(timing, now, Duration::zero(), for_ever, reached);
-  claim.inspecting_ = true;
+Claim Claim::for_errand(Verb verb, const Timing& timing, Instant now, Duration wait, bool reached) {
+  Claim claim(timing, now, wait, for_ever, reached);
+  claim.errand_ = verb;
   return claim;
 }
 
@@ -124,8 +124,8 @@ Claim::Step Claim::send(Instant now) {
     return {.send = Verb::withdraw};
   }
   Verb verb = Verb::renew;
-  if (inspecting_) {
-    verb = Verb::inspect;
+  if (errand_) {
+    verb = *errand_;
   } else if (phase_ == Phase::asking) {
     // An earlier enqueue may have arrived, in which case an attempt finds it and says `queued`.
     verb = now >= wait_until_ ? Verb::attempt : Verb::enqueue;
@@ -161,6 +161,10 @@ void Claim::on_answer(Instant now, Verb verb, const Answer& answer) {
   }
   if (answer.status == Status::failed) {
     on_failure(now, verb, answer);
+    return;
+  }
+  if (errand_) {
+    phase_ = Phase::over;
     return;
   }
   if (!std::exchange(reached_, true)) wait_until_ = std::max(wait_until_, now);
@@ -199,9 +203,6 @@ void Claim::on_answer_to_waiter(Instant now, const Answer& answer) {
     case Status::busy:
       end(now);
       tell(News::busy);
-      break;
-    case Status::listed:
-      phase_ = Phase::over;
       break;
     default:
       start_over();
@@ -244,7 +245,7 @@ void Claim::on_failure(Instant now, Verb verb, const Answer& answer) {
   const Failure& failure = *answer.failure;
   if (failure.unsent && creates(verb)) --attempt_.creations;
   const bool refused = failure.kind == Failure::Kind::refused;
-  if (!failure.unsent && !refused && creates(verb)) attempt_.strays = true;
+  if (!failure.unsent && !refused && (creates(verb) || errand_)) attempt_.strays = true;
   if (failure.unsent && verb == Verb::withdraw) --attempt_.withdrawals;
   const bool stale = verb != Verb::withdraw && (phase_ == Phase::leaving || phase_ >= Phase::lost);
   if (stale) return;

@@ -56,8 +56,9 @@ class Claim {
   /// `reached`: the store has answered this client before. `timing` outlives the claim.
   Claim(const Timing& timing, Instant now, Duration wait, Duration max_hold, bool reached);
 
-  /// Claims nothing, and asks who holds the name with the patience of a single attempt.
-  static Claim inspection(const Timing& timing, Instant now, bool reached);
+  /// Claims nothing, and repeats one request until it is answered, with the patience of a claim.
+  static Claim for_errand(Verb verb, const Timing& timing, Instant now, Duration wait,
+                          bool reached);
 
   void on_answer(Instant now, Verb verb, const Answer& answer);
   void on_grant(Instant now, Token token);
@@ -69,6 +70,8 @@ class Claim {
   void expire();
   /// `was_held`: the guard still read as held when the user let go.
   void release(Instant now, bool was_held);
+  /// Sets max_hold anew, counting from `now`.
+  void cap(Instant now, Duration max_hold) { max_hold_ = now - granted_at_ + max_hold; }
   /// Only the first of a client's waiters for a name polls the store.
   void set_first_in_line(bool first) { first_in_line_ = first; }
 
@@ -81,7 +84,9 @@ class Claim {
   [[nodiscard]] Instant granted_at() const { return granted_at_; }
   /// `never` until the user lets go.
   [[nodiscard]] Instant released_at() const { return released_at_; }
-  [[nodiscard]] bool inspecting() const { return inspecting_; }
+  [[nodiscard]] std::optional<Verb> errand() const { return errand_; }
+  /// Whether a request that changes the store was sent and never answered.
+  [[nodiscard]] bool has_strays() const { return attempt_.strays; }
   /// When the guard is lost unless a renewal is confirmed first.
   [[nodiscard]] Instant notice_at() const;
   /// Until when nobody else can be granted.
@@ -121,7 +126,7 @@ class Claim {
     std::uint32_t creations = 0;    ///< Requests that may have created it, or yet may.
     std::uint32_t withdrawals = 0;  ///< Requests that may have removed it.
     bool stored = false;            ///< The store has said that it has it.
-    bool strays = false;            ///< A request that creates it was sent and never answered.
+    bool strays = false;            ///< See has_strays().
     bool in_flight = false;         ///< A request other than a withdrawal is unanswered.
     bool withdrawal_in_flight = false;
     bool asked_as_holder = false;  ///< The request in flight was made after the grant.
@@ -146,7 +151,7 @@ class Claim {
   std::uint8_t untold_ = 0;  // A bit for each News.
   Phase phase_ = Phase::asking;
   bool reached_;
-  bool inspecting_ = false;
+  std::optional<Verb> errand_;
   bool first_in_line_ = false;
   bool needs_new_id_ = false;
   bool told_waiting_ = false;

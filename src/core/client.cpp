@@ -1,6 +1,8 @@
 #include <dlock/client.hpp>
 #include <dlock/error.hpp>
 
+#include "base/text.hpp"
+#include "core/limits.hpp"
 #include "core/session.hpp"
 
 namespace dlock {
@@ -8,7 +10,7 @@ namespace dlock {
 Client::Client(std::string_view url, ClientOptions options)
     : session_(detail::Session::open(
           [url](const detail::StoreContext& context) { return detail::open_store(url, context); },
-          std::move(options))) {}
+          std::move(options), std::hash<std::string_view>()(detail::trim(url)))) {}
 
 Client::Client(std::shared_ptr<detail::Session> session) noexcept : session_(std::move(session)) {}
 
@@ -19,7 +21,9 @@ const std::shared_ptr<detail::Session>& Client::session() const {
 
 std::vector<Holder> Client::holders(std::string_view name, const std::stop_token& cancel) const {
   detail::check_name(name);
-  return session()->holders(name, cancel);
+  return session()
+      ->run_errand(detail::Verb::inspect, {.name = std::string(name)}, {}, cancel)
+      .answer.holders;
 }
 
 }  // namespace dlock

@@ -17,6 +17,23 @@ void finish(Caller*& caller, Caller::Result result) {
   if (caller != nullptr) std::exchange(caller, nullptr)->finish(std::move(result));
 }
 
+std::string_view action_of(const Claim& claim) {
+  switch (claim.errand().value_or(Verb::enqueue)) {
+    case Verb::inspect:
+      return "inspect";
+    case Verb::read_record:
+      return "read the record of";
+    case Verb::write_record:
+      return "write the record of";
+    case Verb::fenced_read:
+      return "read";
+    case Verb::fenced_write:
+      return "write";
+    default:
+      return "lock";
+  }
+}
+
 std::string why_failed(const Claim& claim) {
   if (claim.error() == Errc::cancelled) return "the wait was cancelled";
   if (claim.failure() != nullptr) return claim.failure()->message;
@@ -39,8 +56,8 @@ std::string why_lost(const Claim& claim) {
 
 void Engine::start(std::shared_ptr<const ClaimSpec> spec, const Wish& wish, Caller& caller) {
   const Instant now = host_->now();
-  Claim claim = wish.inspect ? Claim::inspection(timing_, now, reached_)
-                             : Claim(timing_, now, wish.wait, wish.max_hold, reached_);
+  Claim claim = wish.errand ? Claim::for_errand(*wish.errand, timing_, now, wish.wait, reached_)
+                            : Claim(timing_, now, wish.wait, wish.max_hold, reached_);
   if (wish.cancelled) claim.cancel();
   const Ticket ticket = spec->id.ticket;
   const auto added =
@@ -65,6 +82,16 @@ void Engine::release(Ticket ticket, bool was_held, Caller* caller) {
   found->second.caller = caller;
   found->second.claim.release(now, was_held);
   drive(found->second, now);
+}
+
+void Engine::cap(Ticket ticket, Duration max_hold) {
+  const auto found = entries_.find(ticket);
+  if (found == entries_.end() || found->second.claim.phase() != Claim::Phase::holding) return;
+  Entry& entry = found->second;
+  const Instant now = host_->now();
+  entry.claim.cap(now, max_hold);
+  if (!entry.hold->extend(entry.claim.notice_at(), entry.claim.valid_until())) entry.claim.expire();
+  drive(entry, now);
 }
 
 Instant Engine::advance() {
@@ -92,13 +119,14 @@ Engine::Entry* Engine::find(ClaimId id) {
 }
 
 void Engine::on_answer(const Request& request, Answer answer) {
-  reached_ = reached_ || answer.status != Status::failed;
+  if (!reached_ && answer.status != Status::failed) reached_ = true;
   Entry* const entry = find(request.claim->id);
   if (entry == nullptr) return;
   const Instant now = host_->now();
-  if (answer.status == Status::listed)
-    finish(entry->caller, {.holders = std::move(answer.holders)});
   entry->claim.on_answer(now, request.verb, answer);
+  if (is_errand(request.verb) && answer.status != Status::failed) {
+    finish(entry->caller, {.answer = std::move(answer), .repeated = entry->claim.has_strays()});
+  }
   drive(*entry, now);
 }
 
@@ -208,8 +236,7 @@ void Engine::tell(Entry& entry, News news, Instant now) {
 void Engine::tell_failure(Entry& entry, Instant now) {
   const Claim& claim = entry.claim;
   const std::string message =
-      fmt::format("cannot {} {}: {}", claim.inspecting() ? "inspect" : "lock",
-                  quote(entry.spec->name), why_failed(claim));
+      fmt::format("cannot {} {}: {}", action_of(claim), quote(entry.spec->name), why_failed(claim));
   observe(entry, {.kind = Kind::failed,
                   .elapsed = now - claim.started_at(),
                   .error = claim.error(),
@@ -220,7 +247,7 @@ void Engine::tell_failure(Entry& entry, Instant now) {
 void Engine::tell_loss(Entry& entry, Instant now) {
   const Claim& claim = entry.claim;
   entry.hold->set_outcome(Release::lost);
-  if (auto source = entry.hold->lose(claim.valid_until()); source.stop_possible()) {
+  if (auto source = entry.hold->lose(claim.valid_until(), claim.error()); source.stop_possible()) {
     host_->announce_loss(std::move(source));
   }
   if (!host_->observed()) return;
@@ -248,7 +275,7 @@ void Engine::tell_release(Entry& entry) {
 }
 
 void Engine::observe(const Entry& entry, Event event) {
-  if (!host_->observed() || entry.claim.inspecting()) return;
+  if (!host_->observed() || entry.claim.errand()) return;
   event.name = entry.spec->name;
   event.token = entry.claim.token();
   host_->observe(std::move(event));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <dlock/event.hpp>
 #include <list>
 #include <map>
@@ -20,7 +21,8 @@ class Caller {
  public:
   struct Result {
     std::shared_ptr<Hold> hold{};  ///< Of a grant. With no error either, the name was busy.
-    std::vector<Holder> holders{};
+    Answer answer{};               ///< Of an errand.
+    bool repeated = false;         ///< An earlier try of the errand may have had its effect.
     std::optional<Error> error{};
   };
 
@@ -47,8 +49,8 @@ class Engine final : public StoreListener {
   struct Wish {
     Duration wait{};
     Duration max_hold = for_ever;
-    bool inspect = false;    ///< Only ask who holds the name.
-    bool cancelled = false;  ///< The call is over before it began, and nothing is sent.
+    std::optional<Verb> errand{};  ///< Claim nothing, and make only this request.
+    bool cancelled = false;        ///< The call is over before it began, and nothing is sent.
   };
 
   Engine(const Timing& timing, Host& host) : timing_(timing), host_(&host) {}
@@ -60,6 +62,12 @@ class Engine final : public StoreListener {
   void cancel(Ticket ticket);
   /// Sets the hold's outcome, then finishes `caller`, if there is one.
   void release(Ticket ticket, bool was_held, Caller* caller);
+
+  /// Sets a hold's max_hold anew, counting from now.
+  void cap(Ticket ticket, Duration max_hold);
+
+  /// Whether the store has ever answered. This alone is thread-safe.
+  [[nodiscard]] bool reached() const { return reached_; }
 
   /// Does what is due and flushes the store. Returns when to call again at the latest.
   Instant advance();
@@ -103,7 +111,7 @@ class Engine final : public StoreListener {
   Timing timing_;
   Host* host_;
   Store* store_ = nullptr;
-  bool reached_ = false;
+  std::atomic<bool> reached_ = false;
   std::unordered_map<Ticket, Entry> entries_;
   Timers timers_;
   std::map<std::string, Line, std::less<>> lines_;  // This client's waiters, oldest first.

@@ -29,8 +29,15 @@ class Category final : public std::error_category {
         return "the store dropped the claim";
       case Errc::max_hold_reached:
         return "the longest allowed hold is over";
+      case Errc::stale_token:
+        return "a later holder's token has been seen";
     }
     return "unknown dlock error";
+  }
+
+  [[nodiscard]] std::error_condition default_error_condition(int code) const noexcept override {
+    if (static_cast<Errc>(code) == Errc::cancelled) return std::errc::operation_canceled;
+    return {code, *this};
   }
 };
 

@@ -28,8 +28,9 @@ bool Hold::extend(Instant notice_at, Instant valid_until) {
   return true;
 }
 
-std::stop_source Hold::lose(Instant valid_until) {
+std::stop_source Hold::lose(Instant valid_until, Errc why) {
   const std::scoped_lock lock(mutex_);
+  loss_.store(why);
   notice_at_.store(ended);
   valid_until_.store(std::min(valid_until_.load(), valid_until));
   if (held_to_the_end_) return std::stop_source(std::nostopstate);

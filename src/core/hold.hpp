@@ -27,7 +27,9 @@ class Hold {
   bool extend(Instant notice_at, Instant valid_until);
 
   /// Ends the hold as lost. Returns the source to stop, which has no state if nobody listens.
-  std::stop_source lose(Instant valid_until);
+  std::stop_source lose(Instant valid_until, Errc why);
+  /// The lease, until lose() has said otherwise.
+  [[nodiscard]] Errc loss() const { return loss_.load(); }
 
   /// Ends the hold at the user's wish. Returns whether it was still held, or nothing if the user
   /// had let go before.
@@ -46,6 +48,7 @@ class Hold {
   std::atomic<Instant> notice_at_;
   std::atomic<Instant> valid_until_;
   std::atomic<Release> outcome_ = Release::unknown;
+  std::atomic<Errc> loss_ = Errc::lease_expired;
 
   std::mutex mutex_;  // Guards the rest.
   std::stop_source source_{std::nostopstate};

@@ -5,9 +5,29 @@
 namespace dlock::detail {
 
 Answer Ledger::serve(const Request& request) {
-  if (request.verb == Verb::withdraw) return withdraw(*request.claim);
-  if (request.verb == Verb::inspect) return inspect(request.claim->name);
-  return enter(request);
+  const ClaimSpec& claim = *request.claim;
+  switch (request.verb) {
+    case Verb::withdraw:
+      return withdraw(claim);
+    case Verb::inspect:
+      return inspect(claim.name);
+    case Verb::read_record:
+      return {.status = Status::done, .record = table_->read_record(claim.name, now_)};
+    case Verb::write_record:
+      return write_record(claim);
+    case Verb::fenced_read:
+    case Verb::fenced_write:
+      return failed(fenced_keys_need_redis());
+    default:
+      return enter(request);
+  }
+}
+
+Answer Ledger::write_record(const ClaimSpec& spec) {
+  const std::optional<LedgerRow> row = table_->find(self_->client, spec.errand->holder);
+  if (!row || !alive(*row) || row->token == Token()) return {.status = Status::absent};
+  table_->write_record(spec.name, spec.errand->record, now_);
+  return {.status = Status::done};
 }
 
 bool Ledger::alive(const LedgerRow& row) {
@@ -60,13 +80,14 @@ Answer Ledger::enter(const Request& request) {
   }
   const bool admitted = queue.admission.admit(claim.terms);
   if (!admitted && request.verb == Verb::attempt) return {.status = Status::busy};
-  const LedgerRow added{.name = claim.name,
-                        .owner = *self_,
-                        .id = claim.id,
-                        .terms = claim.terms,
-                        .token = admitted ? table_->next_token() : Token(),
-                        .renewed = now_,
-                        .expires = now_ + lease_};
+  LedgerRow added{.name = claim.name,
+                  .owner = *self_,
+                  .id = claim.id,
+                  .terms = claim.terms,
+                  .token = admitted ? table_->next_token() : Token(),
+                  .renewed = now_,
+                  .expires = now_ + lease_};
+  if (claim.label) added.owner.label = *claim.label;
   table_->append(added);
   return standing(added, queue);
 }
@@ -99,7 +120,7 @@ Answer Ledger::withdraw(const ClaimSpec& claim) {
 }
 
 Answer Ledger::inspect(std::string_view name) {
-  Answer answer{.status = Status::listed};
+  Answer answer{.status = Status::done};
   table_->scan(name, [&](const LedgerRow& row) {
     if (row.token == Token()) return false;
     if (alive(row)) {

@@ -37,6 +37,9 @@ class LedgerTable {
   virtual void update(const LedgerRow& row) = 0;
   virtual void erase(const LedgerRow& row) = 0;
   virtual Token next_token() = 0;
+  /// Nothing if there is none, or it has expired.
+  virtual std::optional<Record> read_record(std::string_view name, Instant now) = 0;
+  virtual void write_record(std::string_view name, const Record& record, Instant now) = 0;
   /// Whether the process that made a row has surely ended.
   virtual bool orphaned(const LedgerRow& row) = 0;
 };
@@ -64,7 +67,8 @@ class Ledger {
   Answer enter(const Request& request);
   Answer withdraw(const ClaimSpec& claim);
   Answer inspect(std::string_view name);
-  Answer standing(const LedgerRow& row, const Queue& queue) const;
+  Answer write_record(const ClaimSpec& spec);
+  [[nodiscard]] Answer standing(const LedgerRow& row, const Queue& queue) const;
   Queue advance(std::string_view name);
   std::optional<std::uint32_t> limit_in_use(std::string_view name);
   bool alive(const LedgerRow& row);

@@ -69,7 +69,7 @@ asio::io_context& Loop::io() {
 
 void Loop::run_until(Task task, Waiter& waiter) {
   Lock lock(mutex_);
-  if (!background_.joinable()) background_ = start_thread("dlock-loop", [this] { stand_by(); });
+  start_background();
   add(std::move(task));
   ++arrivals_;
   while (driven_ && !waiter.done_) {
@@ -121,6 +121,23 @@ void Loop::post(Task task) {
   if (!driven_) hand_over();
 }
 
+void Loop::begin(Task task) {
+  const Lock lock(mutex_);
+  start_background();
+  add(std::move(task));
+  ++resting_;
+  if (!driven_) hand_over();
+}
+
+void Loop::end() {
+  const Lock lock(mutex_);
+  --resting_;
+}
+
+void Loop::start_background() {
+  if (!background_.joinable()) background_ = start_thread("dlock-loop", [this] { stand_by(); });
+}
+
 bool Loop::started() {
   const Lock lock(mutex_);
   return background_.joinable();
@@ -145,6 +162,7 @@ void Loop::wake_driver() {
   if (std::exchange(driver_blocked_, false)) asio::post(reactor_->io, [] {});
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): half a turn would leave locks that nobody renews.
 void Loop::turn(Lock& lock, bool may_block) noexcept {
   if (may_block) {
     // Even with tasks at hand, look at the sockets: a stream of tasks must not starve them.

@@ -65,10 +65,14 @@ class Loop {
   /// Runs `task` on the loop soon, and never on this thread. For a store's own threads.
   void post(Task task);
 
-  /// On the loop only.
-  void finish(Waiter& waiter) { finished_.push_back(&waiter); }
+  /// As post(), for a call that no thread waits for. Until end(), the loop is never left undriven.
+  void begin(Task task);
 
-  /// Whether run_until() was ever called.
+  // On the loop only.
+  void finish(Waiter& waiter) { finished_.push_back(&waiter); }
+  void end();
+
+  /// Whether run_until() or begin() was ever called.
   bool started();
 
   /// Ends the background thread. No task runs afterwards; post() may still be called.
@@ -81,6 +85,7 @@ class Loop {
   struct Reactor;
   using Lock = std::unique_lock<std::mutex>;
 
+  void start_background();
   void add(Task task);
   /// For one turn, or on behalf of `waiter` until it is done. Leaves `lock` unlocked.
   void drive(Lock& lock, Waiter* waiter);
@@ -104,7 +109,7 @@ class Loop {
   std::thread background_;
   std::uint64_t arrivals_ = 0;  // Calls of run_until() begun.
   std::uint64_t waits_ = 0;     // Calls of run_until() that have read the sockets and left.
-  std::size_t resting_ = 0;     // Callers that wait, and will drive no more.
+  std::size_t resting_ = 0;     // Calls under way whose callers do not drive.
   bool driven_ = false;
   bool driver_blocked_ = false;
   bool background_parked_ = false;

@@ -9,15 +9,13 @@
 #include <algorithm>
 #include <atomic>
 #include <csignal>
-#include <dlock/error.hpp>
 
 #include "base/descriptor.hpp"
 #include "base/text.hpp"
+#include "core/limits.hpp"
 
 namespace dlock::detail {
 namespace {
-
-constexpr std::size_t longest_label = 256;
 
 std::string host_name() {
   utsname system{};
@@ -43,17 +41,7 @@ SignalsBlocked::~SignalsBlocked() {
 }
 
 Identity Identity::make(std::string label) {
-  if (label.size() > longest_label) {
-    throw Error(Errc::invalid_argument, fmt::format("the label has {} bytes; shorten it to {}",
-                                                    label.size(), longest_label));
-  }
-  if (!is_plain(label)) {
-    throw Error(
-        Errc::invalid_argument,
-        fmt::format("the label {} has a control character or is not UTF-8; remove the bytes "
-                    "shown as \\xNN",
-                    quote(label)));
-  }
+  check_label(label, "label");
   constexpr std::int64_t twelve_digits = 0xffff'ffff'ffff;
   return {.client = fmt::format("{:012x}{:012x}", random_number() & twelve_digits,
                                 random_number() & twelve_digits),

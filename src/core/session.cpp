@@ -1,12 +1,25 @@
 #include "core/session.hpp"
 
-#include <fmt/core.h>
-
 #include <utility>
 
-#include "base/text.hpp"
+#include "core/grant.hpp"
 
 namespace dlock::detail {
+
+/// A stop callback that ends one call.
+class Session::Canceller {
+ public:
+  Canceller(Session& session, Ticket ticket) : session_(&session), ticket_(ticket) {}
+
+  void operator()() const {
+    if (session_->inherited()) return;
+    session_->loop_->run([engine = &session_->engine_, id = ticket_] { engine->cancel(id); });
+  }
+
+ private:
+  Session* session_;
+  Ticket ticket_;
+};
 
 /// A thread's call to the engine, from the stack of that thread.
 class Session::BlockedCaller final : public Caller {
@@ -17,7 +30,7 @@ class Session::BlockedCaller final : public Caller {
   template <class Start>
   Result call(const Start& start) {
     loop_->run_until(std::cref(start), waiter_);
-    if (result_.error) throw *result_.error;  // NOLINT(*-throw-by-value-catch-by-reference)
+    if (result_.error) throw Error(*result_.error);
     return std::move(result_);
   }
 
@@ -32,14 +45,121 @@ class Session::BlockedCaller final : public Caller {
   Result result_;
 };
 
-std::shared_ptr<Session> Session::open(const StoreOpener& open_store, ClientOptions options) {
-  return {new Session(open_store, std::move(options)), [](Session* session) {
+/// A call to the engine that no thread waits for. It owns itself until it is finished, and keeps
+/// the session open until the thread for callbacks has it: closing on the loop would deadlock.
+class Session::AsyncCaller final : public Caller, public Callback<> {
+ public:
+  using Done = CallbackPtr<std::shared_ptr<Session>, Result>;
+
+  /// Runs start(caller) on the loop.
+  template <class Start>
+  static void begin(Session& session, Ticket ticket, const std::stop_token& cancel, Done done,
+                    Start start) {
+    session.callbacks_.prepare();
+    auto caller = std::make_unique<AsyncCaller>(session, std::move(done));
+    caller->on_cancel_.emplace(cancel, Canceller(session, ticket));
+    session.loop_->begin([self = caller.get(), start = std::move(start)] { start(*self); });
+    caller.release();  // NOLINT(bugprone-unused-return-value): finish() takes it up again.
+  }
+
+  AsyncCaller(Session& session, Done done)
+      : session_(session.shared_from_this()), done_(std::move(done)) {}
+
+  void finish(Result result) override {
+    result_ = std::move(result);
+    session_->loop_->end();
+    session_->callbacks_.push(CallbackPtr<>(this));
+  }
+
+  void call() noexcept override {
+    on_cancel_.reset();
+    done_->call(std::move(session_), std::move(result_));
+  }
+
+ private:
+  std::shared_ptr<Session> session_;
+  Done done_;
+  std::optional<std::stop_callback<Canceller>> on_cancel_;
+  Result result_;
+};
+
+/// The grant of one claim.
+class Session::SingleGrant final : public Grant {
+ public:
+  static SingleGrant& of(const Guard& guard) {
+    return dynamic_cast<SingleGrant&>(*Grant::of(guard));
+  }
+
+  SingleGrant(std::shared_ptr<Session> session, std::shared_ptr<Hold> hold)
+      : session_(std::move(session)), hold_(std::move(hold)) {}
+
+  [[nodiscard]] ClaimId id() const { return hold_->claim().id; }
+  [[nodiscard]] std::string_view name() const noexcept override { return hold_->claim().name; }
+  [[nodiscard]] Token token() const noexcept override { return hold_->token(); }
+  [[nodiscard]] bool inherited() const noexcept override { return session_->inherited(); }
+  bool held() noexcept override { return hold_->held(BootClock::now()); }
+  Instant valid_until() noexcept override { return hold_->valid_until(); }
+  Errc loss() override { return hold_->loss(); }
+
+  std::stop_token stop_token() override {
+    session_->notices_.prepare();
+    return hold_->stop_token();
+  }
+
+  Release release() override {
+    if (const auto was_held = hold_->let_go(BootClock::now())) {
+      BlockedCaller caller(*session_->loop_);
+      caller.call([&] { session_->engine_.release(id().ticket, *was_held, &caller); });
+    }
+    return hold_->outcome();
+  }
+
+  void release(CallbackPtr<Release> done) override {
+    session_->callbacks_.prepare();  // It may throw, which it must not do after let_go().
+    auto tell = [hold = hold_, done = std::move(done)](std::shared_ptr<Session> session,
+                                                       const Caller::Result&) {
+      session.reset();
+      done->call(hold->outcome());
+    };
+    auto start = [engine = &session_->engine_, ticket = id().ticket,
+                  was_held = hold_->let_go(BootClock::now())](Caller& caller) {
+      was_held ? engine->release(ticket, *was_held, &caller) : caller.finish({});
+    };
+    AsyncCaller::begin(*session_, id().ticket, {},
+                       make_callback<std::shared_ptr<Session>, Caller::Result>(std::move(tell)),
+                       start);
+  }
+
+  void let_go() noexcept override {
+    if (const auto was_held = hold_->let_go(BootClock::now())) {
+      session_->loop_->run([engine = &session_->engine_, ticket = id().ticket,
+                            was_held = *was_held] { engine->release(ticket, was_held, nullptr); });
+    }
+  }
+
+  void cap(Duration max_hold) {
+    BlockedCaller caller(*session_->loop_);
+    caller.call([&] {
+      session_->engine_.cap(id().ticket, max_hold);
+      caller.finish({});
+    });
+  }
+
+ private:
+  std::shared_ptr<Session> session_;
+  std::shared_ptr<Hold> hold_;
+};
+
+std::shared_ptr<Session> Session::open(const StoreOpener& open_store, ClientOptions options,
+                                       std::uint64_t rank) {
+  return {new Session(open_store, std::move(options), rank), [](Session* session) {
             if (!session->inherited()) delete session;
           }};
 }
 
-Session::Session(const StoreOpener& open_store, ClientOptions options)
-    : timing_(options),
+Session::Session(const StoreOpener& open_store, ClientOptions options, std::uint64_t rank)
+    : rank_(rank),
+      timing_(options),
       loop_(std::make_shared<Loop>([this] { return settle(); })),
       engine_(timing_, *this),
       store_(open_store({.loop = loop_,
@@ -81,67 +201,63 @@ void Session::refuse_if_inherited() const {
   }
 }
 
-Caller::Result Session::call(std::string_view name, Terms terms, Engine::Wish wish,
-                             const std::stop_token& cancel) {
+std::shared_ptr<const ClaimSpec> Session::prepare(ClaimSpec spec) {
   refuse_if_inherited();
   if (events_) events_->prepare();
-  const Ticket ticket = ++last_ticket_;
-  auto spec = std::make_shared<const ClaimSpec>(
-      ClaimSpec{.id = {.ticket = ticket}, .name = std::string(name), .terms = terms});
-  const std::stop_callback on_cancel(
-      cancel, [this, ticket] { loop_->run([this, ticket] { engine_.cancel(ticket); }); });
+  spec.id = {.ticket = ++last_ticket_};
+  return std::make_shared<const ClaimSpec>(std::move(spec));
+}
+
+Caller::Result Session::call(ClaimSpec spec, Engine::Wish wish, const std::stop_token& cancel) {
+  auto prepared = prepare(std::move(spec));
+  const std::stop_callback on_cancel(cancel, Canceller(*this, prepared->id.ticket));
   BlockedCaller caller(*loop_);
   return caller.call([&] {
     wish.cancelled = cancel.stop_requested();  // A stop before this task found no claim to cancel.
-    engine_.start(std::move(spec), wish, caller);
+    engine_.start(std::move(prepared), wish, caller);
   });
 }
 
-std::optional<Guard> Session::acquire(std::string_view name, Terms terms, Duration wait,
-                                      Duration max_hold, const std::stop_token& cancel) {
-  Caller::Result result = call(name, terms, {.wait = wait, .max_hold = max_hold}, cancel);
-  if (!result.hold) return std::nullopt;
-  return Guard(shared_from_this(), std::move(result.hold));
+Guard Session::guard_for(std::shared_ptr<Hold> hold) {
+  if (!hold) return {};
+  return Grant::guard(std::make_shared<SingleGrant>(shared_from_this(), std::move(hold)));
 }
 
-std::vector<Holder> Session::holders(std::string_view name, const std::stop_token& cancel) {
-  return call(name, {}, {.inspect = true}, cancel).holders;
+Guard Session::acquire(ClaimSpec spec, Duration wait, Duration max_hold,
+                       const std::stop_token& cancel) {
+  return guard_for(call(std::move(spec), {.wait = wait, .max_hold = max_hold}, cancel).hold);
 }
 
-Release Session::release(Hold& hold) {
-  if (const auto was_held = hold.let_go(BootClock::now())) {
-    BlockedCaller caller(*loop_);
-    caller.call([&] { engine_.release(hold.claim().id.ticket, *was_held, &caller); });
-  }
-  return hold.outcome();
+void Session::acquire(ClaimSpec spec, Duration wait, Duration max_hold,
+                      const std::stop_token& cancel, CallbackPtr<ErrorCode, Guard> done) {
+  const auto prepared = prepare(std::move(spec));
+  auto tell = [done = std::move(done)](std::shared_ptr<Session> session, Caller::Result result) {
+    Guard guard = session->guard_for(std::move(result.hold));
+    // So that the user's last object closes the client, and not this thread behind the user's back.
+    session.reset();
+    done->call(result.error ? ErrorCode(*result.error) : ErrorCode(), std::move(guard));
+  };
+  auto start = [this, prepared, wait, max_hold, cancel](Caller& caller) {
+    engine_.start(prepared,
+                  {.wait = wait, .max_hold = max_hold, .cancelled = cancel.stop_requested()},
+                  caller);
+  };
+  AsyncCaller::begin(*this, prepared->id.ticket, cancel,
+                     make_callback<std::shared_ptr<Session>, Caller::Result>(std::move(tell)),
+                     std::move(start));
 }
 
-void Session::release_in_background(Hold& hold) {
-  if (const auto was_held = hold.let_go(BootClock::now())) {
-    loop_->run([this, ticket = hold.claim().id.ticket, was_held = *was_held] {
-      engine_.release(ticket, was_held, nullptr);
-    });
-  }
+Caller::Result Session::run_errand(Verb verb, ClaimSpec spec, Duration wait,
+                                   const std::stop_token& cancel) {
+  return call(std::move(spec), {.wait = wait, .errand = verb}, cancel);
 }
 
-std::stop_token Session::stop_token(Hold& hold) {
-  notices_.prepare();
-  return hold.stop_token();
+void Session::cap(const Guard& guard, Duration max_hold) {
+  SingleGrant::of(guard).cap(max_hold);
 }
 
-void check_name(std::string_view name) {
-  constexpr std::size_t longest = 255;
-  if (name.empty() || name.size() > longest) {
-    throw Error(Errc::invalid_argument,
-                fmt::format("a lock name has 1 to {} bytes, and this one has {}; {}", longest,
-                            name.size(), name.empty() ? "give a name" : "shorten or hash it"));
-  }
-  if (!is_plain(name)) {
-    throw Error(Errc::invalid_argument,
-                fmt::format("the lock name {} has a control character or is not UTF-8; remove the "
-                            "bytes shown as \\xNN",
-                            quote(name)));
-  }
+ClaimId Session::claim_of(const Guard& guard) {
+  return SingleGrant::of(guard).id();
 }
 
 }  // namespace dlock::detail

@@ -6,8 +6,10 @@
 #include <optional>
 #include <stop_token>
 
+#include "core/callback_queue.hpp"
 #include "core/engine.hpp"
 #include "core/event_queue.hpp"
+#include "core/gate.hpp"
 #include "core/loop.hpp"
 #include "core/loss_notices.hpp"
 #include "core/store_context.hpp"
@@ -16,24 +18,43 @@ namespace dlock::detail {
 
 /// What a Client, its locks and their guards share: the engine and the store on their loop, the
 /// real clock, and the threads for users' callbacks. Thread-safe. Recipes are written against this.
+///
+/// The name in each ClaimSpec has passed check_name(), and its id is filled in here.
 class Session final : public std::enable_shared_from_this<Session>, private Engine::Host {
  public:
-  static std::shared_ptr<Session> open(const StoreOpener& open_store, ClientOptions options);
+  /// `rank`: see rank().
+  static std::shared_ptr<Session> open(const StoreOpener& open_store, ClientOptions options,
+                                       std::uint64_t rank);
   static Client client_of(std::shared_ptr<Session> session) { return Client(std::move(session)); }
-  static Session& of(const Client& client) { return *client.session(); }
 
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
   ~Session() override;
 
-  /// Empty if the name is busy. `name` has passed check_name().
-  std::optional<Guard> acquire(std::string_view name, Terms terms, Duration wait, Duration max_hold,
-                               const std::stop_token& cancel);
-  std::vector<Holder> holders(std::string_view name, const std::stop_token& cancel);
+  /// The guard is empty if the name is busy.
+  Guard acquire(ClaimSpec spec, Duration wait, Duration max_hold, const std::stop_token& cancel);
+  void acquire(ClaimSpec spec, Duration wait, Duration max_hold, const std::stop_token& cancel,
+               CallbackPtr<ErrorCode, Guard> done);
 
-  Release release(Hold& hold);
-  void release_in_background(Hold& hold);
-  std::stop_token stop_token(Hold& hold);
+  /// Makes a request that claims nothing, and repeats it through an outage for up to `wait`.
+  Caller::Result run_errand(Verb verb, ClaimSpec spec, Duration wait,
+                            const std::stop_token& cancel);
+
+  // For a guard that acquire() gave:
+
+  /// Sets its max_hold anew, counting from now.
+  static void cap(const Guard& guard, Duration max_hold);
+  static ClaimId claim_of(const Guard& guard);
+
+  std::shared_ptr<Gate> gate(const std::string& name) {
+    return gates_.find(shared_from_this(), name);
+  }
+
+  [[nodiscard]] const Timing& timing() const { return timing_; }
+  /// Whether the store has ever answered.
+  [[nodiscard]] bool reached() const { return engine_.reached(); }
+  /// The same in every process that spells the store's URL alike.
+  [[nodiscard]] std::uint64_t rank() const { return rank_; }
 
   /// Whether this is a forked child's copy. Its threads are gone, its mutexes may be locked, and
   /// its sockets are the parent's, so nothing in it may be touched.
@@ -43,10 +64,14 @@ class Session final : public std::enable_shared_from_this<Session>, private Engi
 
  private:
   class BlockedCaller;
+  class AsyncCaller;
+  class Canceller;
+  class SingleGrant;
 
-  Session(const StoreOpener& open_store, ClientOptions options);
-  Caller::Result call(std::string_view name, Terms terms, Engine::Wish wish,
-                      const std::stop_token& cancel);
+  Session(const StoreOpener& open_store, ClientOptions options, std::uint64_t rank);
+  std::shared_ptr<const ClaimSpec> prepare(ClaimSpec spec);
+  Caller::Result call(ClaimSpec spec, Engine::Wish wish, const std::stop_token& cancel);
+  Guard guard_for(std::shared_ptr<Hold> hold);
   Instant settle();
 
   Instant now() override { return BootClock::now(); }
@@ -55,10 +80,13 @@ class Session final : public std::enable_shared_from_this<Session>, private Engi
   void announce_loss(std::stop_source source) override { notices_.fire(std::move(source)); }
 
   unsigned generation_ = fork_generation();
+  std::uint64_t rank_;
   Timing timing_;
   std::atomic<Ticket> last_ticket_ = 0;
   std::unique_ptr<EventQueue> events_;
   LossNotices notices_;
+  CallbackQueue callbacks_;
+  Gates gates_;
   std::shared_ptr<Loop> loop_;
 
   // On the loop only.
@@ -67,8 +95,5 @@ class Session final : public std::enable_shared_from_this<Session>, private Engi
   Loop::Waiter* closer_ = nullptr;
   Instant close_by_ = never;
 };
-
-/// Throws Errc::invalid_argument unless `name` is a valid lock name.
-void check_name(std::string_view name);
 
 }  // namespace dlock::detail

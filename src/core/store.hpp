@@ -6,6 +6,7 @@
 #include <dlock/error.hpp>
 #include <dlock/token.hpp>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -26,10 +27,27 @@ struct ClaimId {
   friend auto operator<=>(ClaimId, ClaimId) = default;
 };
 
+/// A small value that a name keeps apart from its claims. The times are local, and a store keeps
+/// them on its own clock.
+struct Record {
+  std::string value{};
+  Instant began{};    ///< When the run that it tells of began.
+  Instant expires{};  ///< Not told by a read.
+};
+
+/// What a request that claims nothing carries besides its name.
+struct Errand {
+  ClaimId holder{};  ///< For write_record.
+  Token token{};     ///< For the fenced verbs.
+  Record record{};   ///< What is written.
+};
+
 struct ClaimSpec {
-  ClaimId id;
-  std::string name;
-  Terms terms;
+  ClaimId id{};
+  std::string name{};
+  Terms terms{};
+  std::optional<std::string> label{};  ///< In place of the client's.
+  std::shared_ptr<const Errand> errand{};
 };
 
 /// Every verb is safe to repeat, and touches no other claim but to clear dead ones and to admit
@@ -40,8 +58,18 @@ enum class Verb : std::uint8_t {
   renew,     ///< Give the claim a whole lease again, held or queued. Never creates it.
   check,     ///< Tell where the claim stands. Neither creates nor renews it.
   withdraw,  ///< Remove the claim, held or queued, and tell where it stood.
-  inspect    ///< List the holders of the name. There is no claim.
+
+  // Errands, for which there is no claim. They answer `done`, unless noted.
+  inspect,       ///< List the holders of the name.
+  read_record,   ///< Sees every write that any client had confirmed before it was submitted.
+  write_record,  ///< Answers `absent`, and writes nothing, unless Errand::holder holds the name.
+  fenced_read,   ///< Of a value under the name; or `stale`. Only Redis has these two.
+  fenced_write
 };
+
+constexpr bool is_errand(Verb verb) {
+  return verb >= Verb::inspect;
+}
 
 struct Request {
   Verb verb = Verb::enqueue;
@@ -62,17 +90,18 @@ struct Failure {
   bool unsent = false;    ///< The request surely had no effect, and never will.
 };
 
-enum class Status : std::uint8_t { held, queued, busy, absent, listed, failed };
+enum class Status : std::uint8_t { held, queued, busy, absent, done, stale, failed };
 
 struct Answer {
   Status status = Status::failed;
-  Token token{};  ///< If held. Withdrawals need not tell.
+  Token token{};  ///< If held, though withdrawals need not tell. If stale, the highest seen.
   /// If held or queued, and the verb renews: the store keeps the claim for a lease from this local
   /// instant at least. The time just before sending is right where the request restarts the lease.
   Instant safe_from{};
   /// If queued: when to check again, in case the store cannot announce the grant.
   Instant check_at = never;
-  std::vector<Holder> holders{};             ///< If listed.
+  std::vector<Holder> holders{};             ///< For inspect.
+  std::optional<Record> record{};            ///< For a read that found something.
   std::shared_ptr<const Failure> failure{};  ///< If failed.
 };
 
@@ -81,6 +110,7 @@ inline Answer failed(Failure failure) {
 }
 
 Failure limits_disagree(std::uint32_t asked, std::uint32_t in_use);
+Failure fenced_keys_need_redis();
 
 /// The most holders that `inspect` lists.
 inline constexpr std::size_t most_holders_listed = 1000;

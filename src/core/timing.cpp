@@ -56,9 +56,8 @@ Duration Timing::silence_limit() const {
   return std::min(reply_timeout / 2, usable() * 2 / 5);
 }
 
-Duration checked_max_hold(const LockOptions& options) {
-  if (!options.max_hold) return for_ever;
-  return within("max hold", *options.max_hold, 1ms, std::chrono::years(10), "1ms to 10 years");
+Duration checked_span(std::string_view what, milliseconds span) {
+  return within(what, span, 1ms, std::chrono::years(10), "1ms to 10 years");
 }
 
 }  // namespace dlock::detail

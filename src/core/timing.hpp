@@ -37,7 +37,7 @@ struct Timing {
   [[nodiscard]] Duration silence_limit() const;
 };
 
-/// LockOptions::max_hold as a span. Throws Errc::invalid_argument if it is out of range.
-Duration checked_max_hold(const LockOptions& options);
+/// Throws Errc::invalid_argument unless `span` is from 1 ms to 10 years.
+Duration checked_span(std::string_view what, std::chrono::milliseconds span);
 
 }  // namespace dlock::detail

@@ -1,92 +1,118 @@
+// The locks whose holder is a thread.
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <dlock/client.hpp>
-#include <dlock/error.hpp>
-#include <dlock/mutex.hpp>
 
 #include "base/text.hpp"
-#include "core/session.hpp"
-#include "recipes/gate.hpp"
+#include "core/grant.hpp"
+#include "recipes/lock_state.hpp"
 
 namespace dlock {
+namespace {
 
 using detail::BootClock;
 using detail::Duration;
+using detail::Gate;
+using detail::LockState;
+using detail::Mode;
+using detail::quote;
 
-struct Mutex::State {
-  std::shared_ptr<detail::Session> session;
-  std::string name;
-  Duration max_hold{};
-  detail::Gate gate;
-};
-
-void Mutex::Delete::operator()(State* state) const noexcept {
-  // Destroying a condition variable waits for its waiters, which a forked child does not have.
-  if (!state->session->inherited()) delete state;
+void reenter(const LockState& state, Gate::Stay& stay, bool reentrant) {
+  if (!reentrant || stay.shared != (state.terms.mode == Mode::shared)) {
+    throw Error(
+        Errc::misuse,
+        fmt::format("cannot lock {}: this thread {}, and would wait for itself; unlock it "
+                    "first",
+                    quote(state.name), stay.shared ? "holds it shared" : "has locked it already"));
+  }
+  if (!stay.guard.held()) {
+    throw Error(detail::Grant::of(stay.guard)->loss(),
+                fmt::format("cannot lock {} again: this thread has lost it; unlock it as often as "
+                            "it was locked, and start over",
+                            quote(state.name)));
+  }
+  ++stay.depth;
 }
 
-Mutex Client::mutex(std::string_view name, LockOptions options) const {
-  return {session(), name, options};
-}
-
-Mutex::Mutex(std::shared_ptr<detail::Session> session, std::string_view name, LockOptions options) {
-  detail::check_name(name);
-  const Duration max_hold = detail::checked_max_hold(options);
-  state_.reset(new State{std::move(session), std::string(name), max_hold, {}});
-}
-
-Mutex::State& Mutex::state() const {
-  if (!state_) throw Error(Errc::misuse, "this Mutex was moved from; use the one it moved to");
-  return *state_;
-}
-
-std::string_view Mutex::name() const noexcept {
-  return state_ ? state_->name : std::string_view();
-}
-
-Guard Mutex::acquire(const std::stop_token& cancel) {
-  // NOLINTNEXTLINE(bugprone-unchecked-optional-access): a wait without end is never busy.
-  return acquire_within(detail::for_ever, cancel).value();
-}
-
-std::optional<Guard> Mutex::acquire_within(Duration wait, const std::stop_token& cancel) {
-  const State& self = state();
-  return self.session->acquire(self.name, {}, wait, self.max_hold, cancel);
-}
-
-void Mutex::lock() {
-  lock_within(detail::for_ever);
-}
-
-bool Mutex::lock_within(Duration wait) {
-  State& self = state();
-  self.session->refuse_if_inherited();
-  if (self.gate.entered_by_this_thread()) {
-    throw Error(Errc::misuse, fmt::format("cannot lock {}: this thread has locked it already, and "
-                                          "would wait for itself; unlock it first",
-                                          detail::quote(self.name)));
+bool enter(const Lock& lock, Duration wait, bool reentrant) {
+  const LockState& state = LockState::of(lock);
+  Gate& gate = state.gate();
+  if (Gate::Stay* const stay = gate.own_stay()) {
+    reenter(state, *stay, reentrant);
+    return true;
   }
   // The claim comes before the gate, so that the store's queue alone decides who is next.
+  const bool shared = state.terms.mode == Mode::shared;
   const detail::Instant deadline = detail::after(BootClock::now(), wait);
-  while (auto guard = acquire_within(wait, {})) {
-    if (self.gate.enter(*std::move(guard), deadline)) return true;
-    if (deadline == detail::never) continue;
-    wait = deadline - BootClock::now();
-    if (wait <= Duration::zero()) break;
+  while (auto guard = lock.try_acquire(wait)) {
+    if (const Gate::Stay* const stay = gate.enter(*std::move(guard), shared, deadline)) {
+      if (shared) state.pin(stay->guard);
+      return true;
+    }
+    wait = detail::time_left(deadline);
+    if (wait == Duration::zero()) break;
   }
   return false;
 }
 
+Gate::Stay& own_stay(const LockState& state, std::string_view action) {
+  const bool shared = state.terms.mode == Mode::shared;
+  Gate::Stay* const stay = state.gate().own_stay();
+  if (stay != nullptr && stay->shared == shared) return *stay;
+  const std::string_view cure = shared ? "use unlock()" : "use unlock_shared()";
+  throw Error(Errc::misuse,
+              fmt::format("cannot {} {}: this thread has not locked it{}; {}", action,
+                          quote(state.name), stay != nullptr ? " in this mode" : "",
+                          stay != nullptr ? cure : "to pass a lock between threads, use a Guard"));
+}
+
+void leave(const Lock& lock) {
+  if (LockState::inherited(lock)) return;
+  const LockState& state = LockState::of(lock);
+  if (--own_stay(state, "unlock").depth == 0) state.gate().leave();
+}
+
+}  // namespace
+
+Mutex Client::mutex(std::string_view name, LockOptions options) const {
+  return Mutex(LockState::make(session(), name, {}, options));
+}
+
+bool Mutex::lock_within(Duration wait) {
+  return enter(*this, wait, false);
+}
+
 void Mutex::unlock() {
-  State& self = state();
-  if (self.session->inherited()) return;
-  if (!self.gate.entered_by_this_thread()) {
-    throw Error(Errc::misuse, fmt::format("cannot unlock {}: this thread has not locked it; to let "
-                                          "go from another thread, use acquire() and its Guard",
-                                          detail::quote(self.name)));
-  }
-  self.gate.leave();
+  leave(*this);
+}
+
+SharedMutex Client::shared_mutex(std::string_view name, LockOptions options) const {
+  return {LockState::make(session(), name, {}, options),
+          LockState::make(session(), name, {.mode = Mode::shared}, options)};
+}
+
+bool SharedMutex::lock_shared_within(Duration wait) {
+  return enter(shared_, wait, true);  // A second claim could queue behind a writer, and deadlock.
+}
+
+void SharedMutex::unlock_shared() {
+  leave(shared_);
+}
+
+RecursiveMutex Client::recursive_mutex(std::string_view name, LockOptions options) const {
+  return RecursiveMutex(LockState::make(session(), name, {}, options));
+}
+
+bool RecursiveMutex::lock_within(Duration wait) {
+  return enter(lock_, wait, true);
+}
+
+void RecursiveMutex::unlock() {
+  leave(lock_);
+}
+
+const Guard& RecursiveMutex::guard() const {
+  return own_stay(LockState::of(lock_), "give the guard of").guard;
 }
 
 }  // namespace dlock

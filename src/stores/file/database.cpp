@@ -11,6 +11,8 @@
 namespace dlock::detail::file {
 namespace {
 
+using std::chrono::microseconds;
+
 // docs/stores/file.md describes this format.
 constexpr std::int64_t application_id = 0x646c636b;  // "dlck"
 constexpr std::int64_t format_version = 1;
@@ -33,6 +35,12 @@ constexpr const char* schema = R"(
     UNIQUE (client, ticket, life));
   CREATE INDEX claims_by_name ON claims (name);
   CREATE INDEX claims_by_expiry ON claims (expires);
+  CREATE TABLE records (
+    name    TEXT    PRIMARY KEY,
+    began   INTEGER NOT NULL,
+    expires INTEGER NOT NULL,
+    value   BLOB    NOT NULL);
+  CREATE INDEX records_by_expiry ON records (expires);
   CREATE TABLE tokens (last INTEGER NOT NULL);
   INSERT INTO tokens VALUES (0);
 )";
@@ -66,6 +74,10 @@ LedgerRow read_row(const Statement::Rows& rows, Instant host_boot) {
           .renewed = host_boot + Duration(rows.integer(7)),
           .expires = host_boot + Duration(rows.integer(8)),
           .beacon = rows.integer(9)};
+}
+
+microseconds wall_clock() {
+  return std::chrono::floor<microseconds>(std::chrono::system_clock::now().time_since_epoch());
 }
 
 std::int64_t number(Ticket ticket) {
@@ -118,9 +130,14 @@ Database::Database(const Directory& home, std::int64_t beacon)
               fmt::format("INSERT INTO claims ({}) VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?)", columns)),
       update_(connection_,
               fmt::format("UPDATE claims SET token = ?, renewed = ?, expires = ? WHERE {}", by_id)),
-      erase_(connection_, fmt::format("DELETE FROM claims WHERE {}", by_id)) {
-  // Commits need not wait for the disk: a power cut ends every holder too, and tokens start again
-  // from the clock. The log is kept short because the first process to open the store reads it.
+      erase_(connection_, fmt::format("DELETE FROM claims WHERE {}", by_id)),
+      read_record_(connection_, "SELECT value, began FROM records WHERE name = ? AND expires > ?"),
+      write_record_(connection_, "REPLACE INTO records VALUES (?,?,?,?)"),
+      sweep_records_(connection_,
+                     "DELETE FROM records WHERE rowid IN "
+                     "(SELECT rowid FROM records WHERE expires <= ? LIMIT 1000)") {
+  // Claims need not wait for the disk: after a power cut, tokens start again from the clock.
+  // The log is kept short because the first process to open the store reads it.
   connection_.execute("PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 400");
   check_format();
   log_ = FileId::at(path_ + "-wal");
@@ -157,8 +174,12 @@ bool Database::removed() const {
          FileId::at(path_ + "-wal") != log_ || FileId::at(path_ + "-shm") != log_index_;
 }
 
-void Database::begin(bool writing) {
-  (writing ? begin_writing_ : begin_reading_).run();
+void Database::begin(Access access) {
+  if (durable_ != (access == Access::durable)) {
+    connection_.execute(durable_ ? "PRAGMA synchronous = NORMAL" : "PRAGMA synchronous = FULL");
+    durable_ = !durable_;
+  }
+  (access == Access::read ? begin_reading_ : begin_writing_).run();
   last_token_ = read_token_.integer();  // The first read also fixes what the transaction sees.
   token_issued_ = false;
 }
@@ -174,6 +195,7 @@ bool Database::roll_back() noexcept {
 
 void Database::sweep(Instant now) {
   sweep_.run(since_boot(now));
+  sweep_records_.run(wall_clock().count());
 }
 
 std::optional<LedgerRow> Database::find(std::string_view client, ClaimId id) {
@@ -207,11 +229,25 @@ void Database::erase(const LedgerRow& row) {
 
 Token Database::next_token() {
   // The clock keeps tokens rising when the counter was lost; the counter, when the clock went back.
-  const auto clock =
-      std::chrono::floor<std::chrono::microseconds>(std::chrono::system_clock::now());
-  last_token_ = std::max<std::int64_t>(last_token_ + 1, clock.time_since_epoch().count());
+  last_token_ = std::max<std::int64_t>(last_token_ + 1, wall_clock().count());
   token_issued_ = true;
   return Token(last_token_);
+}
+
+// Records outlast a restart of the host, so their times are on the wall clock.
+
+std::optional<Record> Database::read_record(std::string_view name, Instant now) {
+  const microseconds wall = wall_clock();
+  Statement::Rows rows = read_record_.query(name, wall.count());
+  if (!rows.next()) return std::nullopt;
+  return Record{.value = rows.text(0), .began = now - (wall - microseconds(rows.integer(1)))};
+}
+
+void Database::write_record(std::string_view name, const Record& record, Instant now) {
+  const auto on_wall = [wall = wall_clock(), now](Instant when) {
+    return (wall + std::chrono::floor<microseconds>(when - now)).count();
+  };
+  write_record_.run(name, on_wall(record.began), on_wall(record.expires), Blob{record.value});
 }
 
 bool Database::orphaned(const LedgerRow& row) {

@@ -6,8 +6,15 @@
 
 namespace dlock::detail::file {
 
-/// The claims of a file store, in SQLite. Every member may throw SqliteError or Error, and none
-/// waits for another process's transaction.
+/// What a transaction is to do.
+enum class Access : std::uint8_t {
+  read,    ///< No other process is held up, and a write may fail as busy.
+  write,   ///< A power cut may undo it, which ends every holder too.
+  durable  ///< The commit waits for the disk.
+};
+
+/// The claims and records of a file store, in SQLite. Every member may throw SqliteError or Error,
+/// and none waits for another process's transaction.
 class Database final : public LedgerTable {
  public:
   /// Opens the store at the path of `home`, and creates it if there is none. `beacon` is the one
@@ -19,13 +26,12 @@ class Database final : public LedgerTable {
   /// Whether the files that are open are no longer those that a newcomer would open.
   [[nodiscard]] bool removed() const;
 
-  /// Without `writing`, no other process is held up, and a write may fail as busy.
-  void begin(bool writing);
+  void begin(Access access);
   void commit();
   /// False if the transaction could not be ended; closing the database ends it then.
   bool roll_back() noexcept;
 
-  /// Deletes some expired rows, whatever their name.
+  /// Deletes some expired claims and records, whatever their name.
   void sweep(Instant now);
 
   std::optional<LedgerRow> find(std::string_view client, ClaimId id) override;
@@ -34,6 +40,8 @@ class Database final : public LedgerTable {
   void update(const LedgerRow& row) override;
   void erase(const LedgerRow& row) override;
   Token next_token() override;
+  std::optional<Record> read_record(std::string_view name, Instant now) override;
+  void write_record(std::string_view name, const Record& record, Instant now) override;
   bool orphaned(const LedgerRow& row) override;
 
  private:
@@ -49,9 +57,11 @@ class Database final : public LedgerTable {
   FileId log_index_;
   std::int64_t last_token_ = 0;
   bool token_issued_ = false;
+  bool durable_ = false;
 
   Statement begin_reading_, begin_writing_, commit_, read_token_, write_token_, sweep_;
   Statement find_, scan_, append_, update_, erase_;
+  Statement read_record_, write_record_, sweep_records_;
 };
 
 }  // namespace dlock::detail::file

@@ -88,4 +88,10 @@ void Statement::bind(int index, std::string_view value) {
         connection_);
 }
 
+void Statement::bind(int index, Blob value) {
+  check(sqlite3_bind_blob64(handle_.get(), index, value.bytes.data(), value.bytes.size(),
+                            SQLITE_STATIC),
+        connection_);
+}
+
 }  // namespace dlock::detail::file

@@ -39,6 +39,11 @@ class Connection {
   std::unique_ptr<sqlite3, int (*)(sqlite3*)> handle_;
 };
 
+/// A parameter that is not text.
+struct Blob {
+  std::string_view bytes;
+};
+
 /// A statement that is compiled when it is first used.
 class Statement {
  public:
@@ -80,6 +85,7 @@ class Statement {
   void prepare();
   void bind(int index, std::int64_t value);
   void bind(int index, std::string_view value);
+  void bind(int index, Blob value);
 
   sqlite3* connection_;
   std::string sql_;

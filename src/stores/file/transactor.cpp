@@ -18,6 +18,11 @@ using namespace std::chrono_literals;
 /// Nobody announces a holder's death, so the first waiter looks this often.
 constexpr auto poll_period = 50ms;
 
+Access access_for(Verb verb) {
+  if (verb == Verb::write_record) return Access::durable;
+  return verb == Verb::check || is_errand(verb) ? Access::read : Access::write;
+}
+
 Failure explain(const SqliteError& error, const std::string& path) {
   Failure failure{.kind = Failure::Kind::refused, .code = Errc::store_refused};
   std::string_view cure = "check that its disk works and has free space";
@@ -131,33 +136,32 @@ bool Transactor::found_removed() {
 }
 
 Transactor::Result Transactor::serve(std::span<const Request> batch, Instant deadline) {
-  bool writing = !std::ranges::all_of(batch, [](const Request& request) {
-    return request.verb == Verb::check || request.verb == Verb::inspect;
-  });
+  Access access = Access::read;
+  for (const Request& request : batch) access = std::max(access, access_for(request.verb));
   // SQLite's own busy handler sleeps for milliseconds, a hundred times as long as a transaction.
   for (Duration pause = 50us;; pause = std::min<Duration>(pause * 3 / 2, 5ms)) {
     if (!open_and_in_place()) registry().close_removed();
     Result result;
-    try_once(batch, writing, result);
+    try_once(batch, access, result);
     const bool busy = result.failure && result.failure->kind == Failure::Kind::interrupted;
     if (!busy || !result.failure->unsent || BootClock::now() >= deadline) return result;
-    writing = true;
+    access = std::max(access, Access::write);
     std::this_thread::sleep_for(pause);
   }
 }
 
-void Transactor::try_once(std::span<const Request> batch, bool writing, Result& result) {
+void Transactor::try_once(std::span<const Request> batch, Access access, Result& result) {
   const std::scoped_lock lock(mutex_);
   bool committing = false;
   try {
     if (!database_) database_ = std::make_unique<Database>(home_, beacon_);
     closed_for_fork_.reset();
-    database_->begin(writing);
+    database_->begin(access);
     const Instant now = BootClock::now();
-    if (writing) database_->sweep(now);
+    if (access != Access::read) database_->sweep(now);
     Ledger ledger(*database_, identity_, lease_, now, next_tick(now, poll_period));
     for (const Request& request : batch) result.answers.push_back(ledger.serve(request));
-    committing = true;
+    committing = true;  // NOLINT(clang-analyzer-deadcode.DeadStores): read if commit() throws.
     database_->commit();
     result.admitted = ledger.admitted();
     return;

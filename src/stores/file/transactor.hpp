@@ -43,7 +43,7 @@ class Transactor {
 
   /// Closes the database if it was removed.
   bool open_and_in_place();
-  void try_once(std::span<const Request> batch, bool writing, Result& result);
+  void try_once(std::span<const Request> batch, Access access, Result& result);
 
   Directory home_;
   std::int64_t beacon_;

@@ -35,6 +35,7 @@ class MemStore final : public Store {
   Answer serve(const Request& request) {
     const std::scoped_lock lock(world_->mutex);
     const Instant now = BootClock::now();
+    world_->table.sweep(now);
     // A claim ahead may be replaced by one that lapses sooner, which nobody would announce.
     const Instant check_at = next_tick(now, std::chrono::seconds(1));
     Ledger ledger(world_->table, context_.identity, context_.timing.lease, now, check_at);

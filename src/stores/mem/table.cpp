@@ -1,5 +1,7 @@
 #include "stores/mem/table.hpp"
 
+#include <atomic>
+
 namespace dlock::detail::mem {
 
 std::optional<LedgerRow> Table::find(std::string_view client, ClaimId id) {
@@ -34,6 +36,31 @@ void Table::erase(const LedgerRow& row) {
   const auto queue = queues_.find(row.name);
   queue->second.erase(place.mapped());
   if (queue->second.empty()) queues_.erase(queue);
+}
+
+Token Table::next_token() {
+  static std::atomic<std::int64_t> last = 0;  // For all tables, so that a token tells them apart.
+  return Token(++last);
+}
+
+std::optional<Record> Table::read_record(std::string_view name, Instant now) {
+  const auto found = records_.find(name);
+  if (found == records_.end() || found->second.expires <= now) return std::nullopt;
+  return found->second;
+}
+
+void Table::write_record(std::string_view name, const Record& record, Instant /*now*/) {
+  Record& stored = records_[std::string(name)];
+  expiries_.erase({stored.expires, std::string(name)});
+  stored = record;
+  expiries_.emplace(stored.expires, name);
+}
+
+void Table::sweep(Instant now) {
+  while (!expiries_.empty() && expiries_.begin()->first <= now) {
+    records_.erase(expiries_.begin()->second);
+    expiries_.erase(expiries_.begin());
+  }
 }
 
 }  // namespace dlock::detail::mem

@@ -2,6 +2,7 @@
 
 #include <list>
 #include <map>
+#include <set>
 
 #include "core/ledger.hpp"
 
@@ -14,11 +15,16 @@ class Table final : public LedgerTable {
   void append(const LedgerRow& row) override;
   void update(const LedgerRow& row) override;
   void erase(const LedgerRow& row) override;
-  Token next_token() override { return Token(++last_token_); }
+  Token next_token() override;
+  std::optional<Record> read_record(std::string_view name, Instant now) override;
+  void write_record(std::string_view name, const Record& record, Instant now) override;
   bool orphaned(const LedgerRow& /*row*/) override { return false; }
 
-  /// How many names and claims it keeps.
-  [[nodiscard]] std::size_t size() const { return queues_.size() + rows_.size(); }
+  /// Deletes the records that have expired.
+  void sweep(Instant now);
+
+  /// How many names, claims and records it keeps.
+  [[nodiscard]] std::size_t size() const { return queues_.size() + rows_.size() + records_.size(); }
 
  private:
   using Queue = std::list<LedgerRow>;
@@ -26,7 +32,8 @@ class Table final : public LedgerTable {
   std::map<std::string, Queue, std::less<>> queues_;
   // The client's id in each key is the row's own string.
   std::map<std::pair<ClaimId, std::string_view>, Queue::iterator> rows_;
-  std::int64_t last_token_ = 0;
+  std::map<std::string, Record, std::less<>> records_;
+  std::set<std::pair<Instant, std::string>> expiries_;
 };
 
 }  // namespace dlock::detail::mem

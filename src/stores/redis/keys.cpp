@@ -47,11 +47,10 @@ unsigned slot_of(std::string_view key) {
   return crc16(tag.empty() ? key : tag) % slots;
 }
 
-std::string queue_key(std::string_view key) {
-  constexpr std::string_view suffix = "\x1fqueue";
+std::string side_key(std::string_view key, std::string_view kind) {
   std::string out;
-  out.reserve((2 * key.size()) + suffix.size() + 4);
-  out.append(key).append(suffix);
+  out.reserve((2 * key.size()) + kind.size() + 5);
+  out.append(key).append("\x1f").append(kind);
   if (key.find('{') == npos && key.find('}') == npos) {
     out.append("{").append(key).append("}");
   } else if (hash_tag(key).empty()) {

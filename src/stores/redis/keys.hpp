@@ -10,9 +10,9 @@ namespace dlock::detail::redis {
 /// The Cluster slot of a key.
 unsigned slot_of(std::string_view key);
 
-/// The queue of the lock at `key`. It has the same slot, and a control character that keeps it
-/// apart from every lock name.
-std::string queue_key(std::string_view key);
+/// The "queue", the "record" or the "fence" of `key`. It has the same slot, and a control character
+/// that keeps it apart from every lock name.
+std::string side_key(std::string_view key, std::string_view kind);
 
 std::string counter_key(std::string_view prefix);
 

@@ -14,18 +14,19 @@ namespace {
 
 using std::chrono::milliseconds;
 
-/// As in lua/requests.lua.
+/// As in the script.
 enum Code : std::uint8_t {
   held = 1,
   busy,
   absent,
-  listed,
+  done,
   data,
   limit,
   error,
   queued_behind_ours,
   queued_behind_peer,
-  queued_behind_silent
+  queued_behind_silent,
+  stale
 };
 
 std::string_view spelling(Verb verb) {
@@ -41,9 +42,45 @@ std::string_view spelling(Verb verb) {
     case Verb::withdraw:
       return "withdraw";
     case Verb::inspect:
+      return "inspect";
+    case Verb::read_record:
+      return "read_record";
+    case Verb::write_record:
+      return "write_record";
+    case Verb::fenced_read:
+      return "fenced_read";
+    case Verb::fenced_write:
       break;
   }
-  return "inspect";
+  return "fenced_write";
+}
+
+bool is_fenced(Verb verb) {
+  return verb == Verb::fenced_read || verb == Verb::fenced_write;
+}
+
+std::string_view side_kind(Verb verb) {
+  if (verb == Verb::read_record || verb == Verb::write_record) return "record";
+  return is_fenced(verb) ? "fence" : "queue";
+}
+
+bool fits(std::int64_t code, Verb verb) {
+  switch (code) {
+    case error:
+    case data:
+      return true;
+    case done:
+      return is_errand(verb);
+    case stale:
+      return is_fenced(verb);
+    case busy:
+      return verb == Verb::attempt;
+    case absent:
+      return is_errand(verb) ? verb == Verb::write_record
+                             : verb != Verb::attempt && verb != Verb::enqueue;
+    default:
+      return !is_errand(verb);
+  }
 }
 
 void append_mode(std::string& out, Terms terms) {
@@ -66,10 +103,18 @@ Holder parse_holder(std::string_view details) {
       .token = Token(*token), .host = std::string(host), .pid = pid, .label = std::string(details)};
 }
 
-Answer holders_in(Reply list) {
-  Answer answer{.status = Status::listed};
-  for (std::size_t i = 0; i < list.size(); ++i)
-    answer.holders.push_back(parse_holder(list[i].text()));
+Answer errand_done(Verb verb, Reply list) {
+  Answer answer{.status = Status::done};
+  if (verb == Verb::inspect) {
+    for (std::size_t i = 0; i < list.size(); ++i) {
+      answer.holders.push_back(parse_holder(list[i].text()));
+    }
+  } else if (list.size() > 0) {
+    constexpr milliseconds century = std::chrono::years(100);
+    const milliseconds age(verb == Verb::read_record ? list[1].integer() : 0);
+    answer.record = {.value = std::string(list[0].text()),
+                     .began = BootClock::now() - std::clamp(age, -century, century)};
+  }
   return answer;
 }
 
@@ -90,14 +135,27 @@ Failure not_a_lock(std::string_view key, std::string_view type) {
                                  quote(key), printable(type), lock_like ? " without a TTL" : "")};
 }
 
+Failure not_a_value(std::string_view key, std::string_view type) {
+  return {.kind = Failure::Kind::refused,
+          .code = Errc::name_in_use,
+          .message = fmt::format("the Redis key {} is a {}, and was left alone; a fenced key is a "
+                                 "string of up to 64 KiB, under another name than its lock",
+                                 quote(key), printable(type))};
+}
+
 }  // namespace
+
+std::size_t weight_of(Verb verb) {
+  return is_errand(verb) ? 16 : 1;
+}
 
 Protocol::Protocol(const StoreContext& context, const Settings& settings)
     : settings_(&settings),
       id_start_(context.identity.client + ':'),
-      terms_end_(fmt::format(" {} {} {} {}",
-                             std::chrono::ceil<milliseconds>(context.timing.lease).count(),
-                             context.identity.pid, context.identity.host, context.identity.label)),
+      terms_middle_(fmt::format(" {} {} {} ",
+                                std::chrono::ceil<milliseconds>(context.timing.lease).count(),
+                                context.identity.pid, context.identity.host)),
+      label_(context.identity.label),
       counter_key_(counter_key(settings.prefix)) {}
 
 std::string_view Protocol::encode(std::span<const Request> batch, bool with_source) {
@@ -110,33 +168,46 @@ std::string_view Protocol::encode(std::span<const Request> batch, bool with_sour
   for (const Request& request : batch) {
     word_.assign(settings_->prefix).append(request.claim->name);
     append_argument(out_, word_);
-    append_argument(out_, queue_key(word_));
+    append_argument(out_, side_key(word_, side_kind(request.verb)));
   }
   for (const Request& request : batch) {
-    const ClaimId id = request.claim->id;
+    const ClaimId id =
+        request.verb == Verb::write_record ? request.claim->errand->holder : request.claim->id;
     append_argument(out_, spelling(request.verb));
     word_.assign(id_start_)
         .append(std::to_string(id.ticket))
         .append(".")
         .append(std::to_string(id.life));
     append_argument(out_, word_);
-    word_.clear();
-    append_mode(word_, request.claim->terms);
-    append_argument(out_, word_.append(terms_end_));
+    append_terms(request);
   }
   return out_;
+}
+
+void Protocol::append_terms(const Request& request) {
+  const ClaimSpec& claim = *request.claim;
+  if (request.verb == Verb::write_record) {
+    const Record& record = claim.errand->record;
+    const Instant now = BootClock::now();
+    const milliseconds age = std::chrono::floor<milliseconds>(now - record.began);
+    const milliseconds ttl = std::chrono::ceil<milliseconds>(record.expires - now);
+    word_ =
+        fmt::format("{} {} {}", age.count(), std::max<std::int64_t>(ttl.count(), 1), record.value);
+  } else if (is_fenced(request.verb)) {
+    word_ = fmt::format("{} {}", claim.errand->token.value(), claim.errand->record.value);
+  } else {
+    word_.clear();
+    append_mode(word_, claim.terms);
+    word_.append(terms_middle_).append(claim.label ? *claim.label : label_);
+  }
+  append_argument(out_, word_);
 }
 
 Verdict Protocol::decode(Reply reply, std::size_t index, const Request& request) const {
   const std::int64_t code = reply[2 * index].integer();
   const Reply value = reply[(2 * index) + 1];
   const Verb verb = request.verb;
-  const bool possible =
-      code == error || code == data || (code == listed) == (verb == Verb::inspect);
-  if (!possible || (code == busy && verb != Verb::attempt) ||
-      (code == absent && (verb == Verb::attempt || verb == Verb::enqueue))) {
-    throw BadReply("an answer does not fit its request");
-  }
+  if (!fits(code, verb)) throw BadReply("an answer does not fit its request");
   switch (code) {
     case held:
       if (verb != Verb::withdraw && value.integer() <= 0) throw BadReply("a grant has no token");
@@ -145,10 +216,14 @@ Verdict Protocol::decode(Reply reply, std::size_t index, const Request& request)
       return {.answer = {.status = Status::busy}};
     case absent:
       return {.answer = {.status = Status::absent}};
-    case listed:
-      return {.answer = holders_in(value)};
+    case done:
+      return {.answer = errand_done(verb, value)};
+    case stale:
+      return {.answer = {.status = Status::stale,
+                         .token = Token(to_integer<std::int64_t>(value.text()).value_or(0))}};
     case data:
-      return {.answer = failed(not_a_lock(settings_->prefix + request.claim->name, value.text()))};
+      return {.answer = failed((is_fenced(verb) ? not_a_value : not_a_lock)(
+                  settings_->prefix + request.claim->name, value.text()))};
     case limit:
       return {.answer = failed(limits_disagree(request.claim->terms.limit,
                                                static_cast<std::uint32_t>(value.integer())))};

@@ -26,6 +26,10 @@ struct Verdict {
   Duration blocked_for = for_ever;  ///< Until a holder expires, unless it is renewed.
 };
 
+/// How much of a call a request takes up. Those whose answers can be large count for more, so that
+/// a full call's reply stays within the Reader's bounds.
+std::size_t weight_of(Verb verb);
+
 class Protocol {
  public:
   /// `settings` outlives it.
@@ -43,9 +47,12 @@ class Protocol {
       std::string_view message) const;
 
  private:
+  void append_terms(const Request& request);
+
   const Settings* settings_;
   std::string id_start_;
-  std::string terms_end_;
+  std::string terms_middle_;
+  std::string label_;
   std::string counter_key_;
   std::string out_;
   std::string word_;

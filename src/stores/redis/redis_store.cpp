@@ -18,7 +18,7 @@ namespace {
 using namespace std::chrono_literals;
 
 /// A script blocks the server, and one of this size does so for about a millisecond.
-constexpr std::ptrdiff_t largest_batch = 128;
+constexpr std::size_t largest_batch = 128;
 /// With this many calls unanswered, further requests gather into the next. Fewer would make a
 /// release that nobody awaits delay the acquisition behind it.
 constexpr std::size_t most_calls_in_flight = 3;
@@ -48,8 +48,11 @@ class RedisStore final : public Store, private Connection::Handler {
     connection_.open();
     while (connection_.ready() && !submitted_.empty() && calls_.size() < most_calls_in_flight) {
       const Instant now = BootClock::now();
-      const std::ptrdiff_t most = now < merge_from_ ? 1 : largest_batch;
-      const auto end = submitted_.begin() + std::min(std::ssize(submitted_), most);
+      const std::size_t room = now < merge_from_ ? 1 : largest_batch;
+      auto end = submitted_.begin();
+      for (std::size_t weight = 0; weight < room && end != submitted_.end(); ++end) {
+        weight += weight_of(end->verb);
+      }
       Call call{
           .sent_at = now,
           .requests = {std::make_move_iterator(submitted_.begin()), std::make_move_iterator(end)}};

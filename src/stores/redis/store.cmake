@@ -14,7 +14,7 @@ target_sources(dlock PRIVATE
 
 # Each new connection sends the script, so it goes without its comment lines and indentation.
 set(DLOCK_LUA "")
-foreach(part fast_path holds queue requests)
+foreach(part fast_path holds queue values requests)
   set(path ${CMAKE_CURRENT_LIST_DIR}/lua/${part}.lua)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
   file(READ ${path} text)

@@ -1,9 +1,9 @@
--- The store's script is this file, holds.lua, queue.lua and requests.lua, joined in that order.
--- docs/stores/redis.md describes the layout, which clients of every release share.
+-- The store's script is this file, holds.lua, queue.lua, values.lua and requests.lua, joined in
+-- that order. docs/stores/redis.md describes the layout, which clients of every release share.
 --
 -- It serves a batch of requests, in order:
---   KEYS   the token counter; then for each request the main key and the queue
---   ARGV   for each request the verb, the claim's id and its terms
+--   KEYS   the token counter; then for each request the main key and a side key, mostly the queue
+--   ARGV   for each request the verb, the claim's id, and its terms or a payload
 --   reply  for each request a status and a value
 --
 -- Terms are "MODE LEASE_MS PID HOST LABEL", where MODE is "write", "read" or "permit:LIMIT".

@@ -1,6 +1,9 @@
 -- The main key: who holds a name. It is spelt as Redisson's read-write lock is, which keeps out
 -- Redisson's other locks and SET NX clients too. Nothing here writes to a key that is not a lock.
 
+-- The statuses besides HELD. protocol.cpp has the same numbers.
+local BUSY, ABSENT, DONE, DATA, LIMIT, FAILED, STALE = 2, 3, 4, 5, 6, 7, 11
+
 local function decimal(number)
   return format('%d', number)
 end

@@ -1,6 +1,5 @@
--- Serves whatever the fast path has left. protocol.cpp has the same numbers for the statuses.
+-- Serves whatever the fast path has left.
 
-local BUSY, ABSENT, LISTED, DATA, LIMIT, FAILED = 2, 3, 4, 5, 6, 7
 local QUEUED = { ours = 8, peer = 9, silent = 10 } -- The value: ms until a holder expires, or -1.
 
 local function enter(verb, key, queue, id, terms, mode, lease)
@@ -71,7 +70,7 @@ local function inspect(key)
   if holders and holders.kind == 'data' then
     return DATA, holders.type
   end
-  return LISTED, holders and list_holds(key, holders, 1000) or {}
+  return DONE, holders and list_holds(key, holders, 1000) or {}
 end
 
 for i = served + 1, requests do
@@ -83,6 +82,12 @@ for i = served + 1, requests do
     done, status, value = pcall(withdraw, key, queue, id, terms, mode)
   elseif verb == 'inspect' then
     done, status, value = pcall(inspect, key)
+  elseif verb == 'read_record' then
+    done, status, value = pcall(read_record, key, queue)
+  elseif verb == 'write_record' then
+    done, status, value = pcall(write_record, key, queue, id, terms)
+  elseif verb == 'fenced_read' or verb == 'fenced_write' then
+    done, status, value = pcall(pass_fence, key, queue, id, terms, verb == 'fenced_write')
   else
     done, status, value = pcall(enter, verb, key, queue, id, terms, mode, lease)
   end

@@ -1,0 +1,141 @@
+#pragma once
+
+#include <chrono>
+#include <dlock/completion.hpp>
+#include <dlock/error.hpp>
+#include <dlock/guard.hpp>
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <string_view>
+
+namespace dlock {
+
+/// Settings of one lock. Later releases may add fields at the end.
+struct LockOptions {
+  /// Caps a hung job: the guard is lost this long after the grant, and the lock is freed
+  /// ClientOptions::notice later. From 1 ms to 10 years. By default a live holder keeps the lock.
+  std::optional<std::chrono::milliseconds> max_hold{};
+};
+
+namespace detail {
+
+struct LockState;
+
+/// Any duration as a wait: a negative one is none, and one of a century or more is for ever.
+template <class Rep, class Period>
+constexpr std::chrono::nanoseconds to_wait(std::chrono::duration<Rep, Period> wait) {
+  const std::chrono::duration<double> seconds = wait;
+  if (seconds.count() > 3.1e9) return std::chrono::nanoseconds::max();
+  if (seconds.count() > 0) return std::chrono::ceil<std::chrono::nanoseconds>(wait);
+  return std::chrono::nanoseconds::zero();
+}
+
+/// The ways to wait for a guard, for a class that has acquire_within().
+///
+/// Each throws Error with one of these codes, and then leaves no claim behind:
+///
+///   unavailable       the store was never reached, or the wait ran out during an outage
+///   access_denied, store_refused, name_in_use
+///   invalid_argument  a semaphore's limit differs from the one in use
+///   cancelled         `cancel` fired first
+///   misuse            the object was moved from or inherited through fork(), or the wait is an
+///                     upgrade (see SharedMutex)
+template <class Self>
+class Acquirable {
+ public:
+  /// Waits for the lock for as long as it takes, through any outage of a store that the client has
+  /// reached before.
+  [[nodiscard]] Guard acquire(const std::stop_token& cancel = {}) const {
+    return self().acquire_within(std::chrono::nanoseconds::max(), cancel);
+  }
+
+  /// Asks once. Empty means busy: someone else holds the lock, or is ahead in its queue.
+  [[nodiscard]] std::optional<Guard> try_acquire(const std::stop_token& cancel = {}) const {
+    return try_acquire(std::chrono::nanoseconds::zero(), cancel);
+  }
+
+  /// Waits up to `wait`. Only the store can say "busy", so a silent one makes the call last up to
+  /// ClientOptions::reply_timeout longer, and then throw.
+  template <class Rep, class Period>
+  [[nodiscard]] std::optional<Guard> try_acquire(std::chrono::duration<Rep, Period> wait,
+                                                 const std::stop_token& cancel = {}) const {
+    return unless_empty(self().acquire_within(to_wait(wait), cancel));
+  }
+
+ private:
+  friend Self;
+  Acquirable() = default;
+  [[nodiscard]] const Self& self() const { return static_cast<const Self&>(*this); }
+};
+
+}  // namespace detail
+
+/// A way to hold one name: the common part of Mutex and Semaphore, and the readers' side of a
+/// SharedMutex. Thread-safe and served in order of arrival; copies share everything.
+///
+/// Besides acquire() and try_acquire() it has these, with which a wait costs no thread. They throw
+/// nothing but Errc::misuse, and the wait goes on if this object is destroyed. `done` is either
+///
+/// - a function that returns and throws nothing. It is called once, never from within the call, on
+///   the client's one thread for callbacks, where it must not wait for another such callback; or
+/// - with <dlock/asio.hpp>, a completion token.
+class Lock : public detail::Acquirable<Lock> {
+ public:
+  [[nodiscard]] std::string_view name() const noexcept;
+
+  /// Calls done(ErrorCode, Guard). After an error the guard is empty.
+  template <class Completion>
+  auto async_acquire(const std::stop_token& cancel, Completion&& done) const {
+    auto start = [lock = usable()](const std::stop_token& stop, auto callback) {
+      lock.start(stop, std::move(callback));
+    };
+    return detail::begin_call<ErrorCode, Guard>(std::move(start), cancel,
+                                                std::forward<Completion>(done));
+  }
+
+  template <class Completion>
+  auto async_acquire(Completion&& done) const {
+    return async_acquire({}, std::forward<Completion>(done));
+  }
+
+  /// Calls done(ErrorCode, std::optional<Guard>). With neither an error nor a guard, it was busy.
+  template <class Rep, class Period, class Completion>
+  auto async_try_acquire(std::chrono::duration<Rep, Period> wait, const std::stop_token& cancel,
+                         Completion&& done) const {
+    auto start = [lock = usable(), wait](const std::stop_token& stop, auto callback) {
+      lock.start(detail::to_wait(wait), stop, std::move(callback));
+    };
+    return detail::begin_call<ErrorCode, std::optional<Guard>>(std::move(start), cancel,
+                                                               std::forward<Completion>(done));
+  }
+
+  template <class Rep, class Period, class Completion>
+  auto async_try_acquire(std::chrono::duration<Rep, Period> wait, Completion&& done) const {
+    return async_try_acquire(wait, {}, std::forward<Completion>(done));
+  }
+
+ private:
+  friend struct detail::LockState;
+  friend class detail::Acquirable<Lock>;
+
+  explicit Lock(std::shared_ptr<const detail::LockState> state) noexcept;
+  [[nodiscard]] const Lock& usable() const;
+  [[nodiscard]] Guard acquire_within(std::chrono::nanoseconds wait,
+                                     const std::stop_token& cancel) const;
+  void start(const std::stop_token& cancel, detail::CallbackPtr<ErrorCode, Guard> done) const;
+  void start(std::chrono::nanoseconds wait, const std::stop_token& cancel,
+             detail::CallbackPtr<ErrorCode, std::optional<Guard>> done) const;
+
+  std::shared_ptr<const detail::LockState> state_;
+};
+
+/// Lets up to a limit of guards hold one name together; made by Client::semaphore(). Each guard is
+/// one permit, which renews itself and comes back a lease after a crash. Permits exclude every
+/// other kind of lock on the name, and their tokens do not fence each other.
+class Semaphore : public Lock {
+  friend class Client;
+  explicit Semaphore(Lock lock) noexcept : Lock(std::move(lock)) {}
+};
+
+}  // namespace dlock
