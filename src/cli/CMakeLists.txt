@@ -7,12 +7,14 @@ add_library(dlock_commands STATIC
   duration.cpp
   guardian.cpp
   guardian_process.cpp
+  locks.cpp
   poll.cpp
   process_tree.cpp
   reentry.cpp
   reporter.cpp
   run.cpp
   signals.cpp
+  term.cpp
   terminal.cpp)
 target_link_libraries(dlock_commands PUBLIC dlock_internal PRIVATE CLI11::CLI11)
 dlock_set_warnings(dlock_commands)

@@ -12,9 +12,17 @@
 
 namespace dlock::cli {
 
-struct RunArguments {
-  std::string store;
-  std::string name;
+enum class Subcommand : std::uint8_t { run, once, lead };
+
+std::optional<Subcommand> subcommand_named(std::string_view word);
+
+struct Arguments {
+  Subcommand subcommand = Subcommand::run;
+  std::vector<std::string> stores;
+  std::vector<std::string> names;
+  bool shared = false;
+  std::optional<std::int64_t> limit;
+  std::optional<std::chrono::milliseconds> keep;  ///< Set for `once`, and only then.
   std::vector<std::string> command;
   std::chrono::milliseconds wait = std::chrono::milliseconds::max();
   ClientOptions client;
@@ -23,9 +31,9 @@ struct RunArguments {
   bool verbose = false;
 };
 
-/// Reads what follows `dlock run`, and the environment. Nothing if it printed the help instead.
+/// Reads what follows the subcommand, and the environment. Nothing if it printed the help instead.
 /// Throws Errc::invalid_argument.
-std::optional<RunArguments> parse_run_arguments(std::span<const std::string> words);
+std::optional<Arguments> parse_arguments(Subcommand subcommand, std::span<const std::string> words);
 
 /// Throws Errc::invalid_argument.
 [[noreturn]] void refuse_usage(const std::string& problem);

@@ -17,9 +17,12 @@ namespace {
 
 constexpr std::string_view help = R"(Distributed locks for commands.
 
-Usage: dlock run [OPTIONS] NAME -- COMMAND [ARG...]   run COMMAND while holding NAME
-       dlock run --help                               its options and exit codes
-       dlock --version
+Usage:
+  dlock run  [OPTIONS] NAME... -- COMMAND [ARG...]               run while holding every NAME
+  dlock once [OPTIONS] --keep DURATION NAME -- COMMAND [ARG...]  skip if a recent run succeeded
+  dlock lead [OPTIONS] NAME -- COMMAND [ARG...]                  run while leader
+  dlock run|once|lead --help                                     options and exit codes
+  dlock --version
 )";
 
 /// If a standard stream is closed, the next socket would take its number and get our messages.
@@ -33,8 +36,8 @@ void occupy_closed_streams() {
 int dispatch(std::span<const std::string> words) {
   if (words.empty()) refuse_usage("say what to do, as in: dlock run NAME -- COMMAND");
   const std::string& first = words.front();
-  if (first == "run") {
-    const auto arguments = parse_run_arguments(words.subspan(1));
+  if (const auto subcommand = subcommand_named(first)) {
+    const auto arguments = parse_arguments(*subcommand, words.subspan(1));
     return arguments ? run(*arguments) : 0;
   }
   if (first == "--help" || first == "-h") {
@@ -42,8 +45,9 @@ int dispatch(std::span<const std::string> words) {
   } else if (first == "--version" || first == "-V") {
     fmt::print("dlock {}\n", DLOCK_VERSION);
   } else {
-    refuse_usage(fmt::format("{} is not a subcommand; write dlock run [OPTIONS] NAME -- COMMAND",
-                             quote_word(first)));
+    refuse_usage(fmt::format(
+        "{} is not a subcommand; write run, once or lead, as in: dlock run NAME -- COMMAND",
+        quote_word(first)));
   }
   return 0;
 }

@@ -3,8 +3,6 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include <algorithm>
-
 #include "base/text.hpp"
 #include "cli/arguments.hpp"
 #include "cli/process_tree.hpp"
@@ -12,40 +10,39 @@
 namespace dlock::cli {
 namespace {
 
-/// "PID:TOKEN" for each enclosing `dlock run`, with spaces between. It may have been set by
-/// another release.
-constexpr const char* enclosing_variable = "DLOCK_ENCLOSING";
+/// "PID:TOKEN:MODE" for each enclosing hold, with spaces between. It may have been set by another
+/// release.
+constexpr const char* variable = "DLOCK_ENCLOSING";
 
-std::string entry_for(std::int64_t pid, Token token) {
-  return fmt::format("{}:{}", pid, token.value());
+std::string start_of_entry(std::int64_t pid, Token token) {
+  return fmt::format("{}:{}:", pid, token.value());
 }
 
 }  // namespace
 
-std::optional<Token> enclosing_hold(const Client& client, const std::string& name,
-                                    const std::stop_token& cancel) {
-  const std::string enclosing = environment(enclosing_variable);
+std::optional<EnclosingHold> enclosing_hold(const Client& client, std::string_view name,
+                                            const std::stop_token& cancel) {
+  const std::string enclosing = environment(variable);
   if (enclosing.empty()) return std::nullopt;
   const auto entries = detail::split(enclosing, ' ');
   for (const Holder& holder : client.holders(name, cancel)) {
-    if (holder.pid && holder.token &&
-        std::ranges::count(entries, entry_for(*holder.pid, *holder.token)) > 0 &&
-        is_ancestor(static_cast<pid_t>(*holder.pid))) {
-      return holder.token;
+    if (!holder.pid || !holder.token) continue;
+    const std::string start = start_of_entry(*holder.pid, *holder.token);
+    const bool above = is_ancestor(static_cast<pid_t>(*holder.pid));
+    for (const std::string_view entry : entries) {
+      if (!above || !entry.starts_with(start)) continue;
+      return EnclosingHold{.token = *holder.token, .mode = std::string(entry.substr(start.size()))};
     }
   }
   return std::nullopt;
 }
 
-std::vector<std::string> variables_for(const std::string& name, Token token, bool own) {
-  std::vector<std::string> variables = {"DLOCK_NAME=" + name,
-                                        fmt::format("DLOCK_TOKEN={}", token.value()),
-                                        fmt::format("DLOCK_TOKENS={}", token.value())};
-  if (own) {
-    const std::string all = environment(enclosing_variable) + ' ' + entry_for(getpid(), token);
-    variables.push_back(fmt::format("{}={}", enclosing_variable, detail::trim(all)));
+std::string enclosing_variable(std::span<const Guard> guards, std::string_view mode) {
+  std::string all = environment(variable);
+  for (const Guard& guard : guards) {
+    all += fmt::format(" {}{}", start_of_entry(getpid(), guard.token()), mode);
   }
-  return variables;
+  return fmt::format("{}={}", variable, detail::trim(all));
 }
 
 }  // namespace dlock::cli

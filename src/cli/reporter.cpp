@@ -4,6 +4,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <dlock/error.hpp>
 
@@ -56,26 +57,37 @@ void say(std::string_view line) noexcept {
   [[maybe_unused]] const auto written = ::writev(STDERR_FILENO, pieces.data(), pieces.size());
 }
 
-void say_who_holds(const Client& client, const std::string& name) {
+void say_who_holds(const Client& client, const std::string& name, const std::stop_token& cancel) {
   std::string line = "waiting for " + quote(name);
   try {
-    const std::vector<Holder> holders = client.holders(name);
+    const std::vector<Holder> holders = client.holders(name, cancel);
     if (!holders.empty()) line += ", held by " + describe_holder(holders.front());
     if (holders.size() > 1) line += fmt::format(" and {} more", holders.size() - 1);
   } catch (const Error& error) {
-    line += fmt::format(" ({})", error.what());
+    if (error.code() != Errc::cancelled) line += fmt::format(" ({})", error.what());
   }
   say(line);
 }
 
-void Reporter::observe(const Event& event) {
-  if (event.kind == Event::Kind::waiting) waited_ = true;
-  if (event.kind == Event::Kind::lost) loss_ = event;
-  if (verbose_) {
-    if (const std::string line = line_for(event); !line.empty()) say(line);
-  } else if (event.kind == Event::Kind::warning) {
+void Reporter::observe(const Event& event, std::size_t store) {
+  if (const std::string line = verbose_ ? line_for(event) : ""; !line.empty()) say(line);
+  const std::scoped_lock lock(mutex_);
+  if (event.kind == Event::Kind::waiting) {
+    Wait wait{.store = store, .name = event.name};
+    if (std::ranges::find(waits_, wait) == waits_.end()) waits_.push_back(std::move(wait));
+  } else if (event.kind == Event::Kind::granted) {
+    loss_.reset();  // A member was lost while another was waited for, and all were taken anew.
+  } else if (event.kind == Event::Kind::lost) {
+    if (!loss_ || event.error == Errc::claim_dropped) loss_ = event;
+  } else if (event.kind == Event::Kind::warning && !verbose_) {
     warnings_.push_back(line_for(event));
   }
+}
+
+std::optional<Reporter::Wait> Reporter::next_wait() {
+  const std::scoped_lock lock(mutex_);
+  if (waits_given_ == waits_.size()) return std::nullopt;
+  return waits_[waits_given_++];
 }
 
 void Reporter::say_warnings() const {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <atomic>
 #include <dlock/client.hpp>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -13,28 +13,36 @@ namespace dlock::cli {
 void say(std::string_view line) noexcept;
 
 /// Says who holds `name`, if the store tells.
-void say_who_holds(const Client& client, const std::string& name);
+void say_who_holds(const Client& client, const std::string& name, const std::stop_token& cancel);
 
-/// The client's observer: decides which events a person needs to see, and when.
+/// The clients' observer: decides which events a person needs to see, and when.
 class Reporter {
  public:
   explicit Reporter(bool verbose) : verbose_(verbose) {}
 
-  void observe(const Event& event);
+  struct Wait {
+    std::size_t store;
+    std::string name;
+    friend bool operator==(const Wait&, const Wait&) = default;
+  };
 
-  /// Whether the lock has had to be waited for. Thread-safe.
-  [[nodiscard]] bool waited() const { return waited_; }
+  /// Thread-safe.
+  void observe(const Event& event, std::size_t store);
+  /// Gives each lock that has had to be waited for, once. Thread-safe.
+  std::optional<Wait> next_wait();
 
-  // Once the client is closed:
+  // Once the clients are closed:
 
-  /// The event that told of a loss, if there was one.
+  /// The event that told of a loss since the latest grant, if there was one.
   [[nodiscard]] const std::optional<Event>& loss() const { return loss_; }
   /// Says what was kept back because a successful run prints nothing.
   void say_warnings() const;
 
  private:
   bool verbose_;
-  std::atomic<bool> waited_ = false;
+  std::mutex mutex_;  // Guards the rest.
+  std::vector<Wait> waits_;
+  std::size_t waits_given_ = 0;
   std::optional<Event> loss_;
   std::vector<std::string> warnings_;
 };

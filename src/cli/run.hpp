@@ -4,7 +4,8 @@
 
 namespace dlock::cli {
 
-/// `dlock run`. Returns the exit code, or throws Error if the lock could not be asked for.
-int run(const RunArguments& arguments);
+/// `dlock run`, `once` and `lead`. Returns the exit code, or throws Error if the lock could not be
+/// asked for.
+int run(Arguments arguments);
 
 }  // namespace dlock::cli

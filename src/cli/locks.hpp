@@ -1,0 +1,47 @@
+#pragma once
+
+#include <dlock/dlock.hpp>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "cli/arguments.hpp"
+
+namespace dlock::cli {
+
+/// The right to run the command.
+struct Grant {
+  const Guard* guard = nullptr;        ///< Null if enclosing dlocks hold everything.
+  std::vector<std::string> variables;  ///< What the command's environment gains, as "NAME=VALUE".
+};
+
+/// Every name of the command line, on every store.
+class Locks {
+ public:
+  /// Returns whether the command succeeded.
+  using Work = std::function<bool(const Grant&)>;
+  enum class Result : std::uint8_t { held, skipped, busy };
+
+  /// Checks all that can be checked without a store, and starts no thread. `arguments` outlives it.
+  /// `options` is asked for those of each store, by its number.
+  Locks(const Arguments& arguments, const std::function<ClientOptions(std::size_t)>& options);
+
+  /// Waits as the arguments say, and calls `work` while the locks are held. Throws Error.
+  Result hold(const Work& work, const std::stop_token& cancel) const;
+
+  [[nodiscard]] const Client& client(std::size_t store) const { return clients_[store]; }
+
+ private:
+  Result hold_all(const Work& work, const std::stop_token& cancel) const;
+  Result hold_once(const Once& once, const Work& work, const std::stop_token& cancel) const;
+  [[nodiscard]] std::vector<Token> reentered(const std::stop_token& cancel) const;
+  [[nodiscard]] Grant grant(const Guard* guard, std::vector<Token> tokens) const;
+
+  const Arguments* arguments_;
+  std::string mode_;
+  std::vector<Client> clients_;
+  std::vector<Lock> locks_;  // For each name, one on each store.
+  std::optional<Once> once_;
+};
+
+}  // namespace dlock::cli
