@@ -1,4 +1,5 @@
 find_package(GTest REQUIRED)
+find_package(rapidcheck REQUIRED)
 include(GoogleTest)
 
 add_library(dlock_test_support STATIC
@@ -17,20 +18,34 @@ target_link_libraries(dlock_test_support PUBLIC dlock_internal PRIVATE PkgConfig
 add_executable(dlock_contender support/contender.cpp)
 target_link_libraries(dlock_contender PRIVATE dlock_test_support)
 
+add_executable(dlock_participant support/participant.cpp)
+target_link_libraries(dlock_participant PRIVATE dlock::dlock)
+
 add_executable(dlock_tests
   cli/guardian_test.cpp
+  cli/recipes_test.cpp
   cli/run_test.cpp
   cli/terminal_test.cpp
   cli/usage_test.cpp
+  conformance/asio_test.cpp
+  conformance/async_test.cpp
   conformance/callbacks_test.cpp
+  conformance/election_test.cpp
+  conformance/examples_test.cpp
   conformance/faults_test.cpp
-  conformance/modes_test.cpp
+  conformance/model_test.cpp
+  conformance/multi_lock_test.cpp
   conformance/mutex_test.cpp
+  conformance/once_test.cpp
+  conformance/participants_test.cpp
   conformance/processes_test.cpp
+  conformance/recursive_test.cpp
+  conformance/shared_test.cpp
   conformance/standard_locks_test.cpp
   file/file_store_test.cpp
   interop/redis_py_test.cpp
   interop/redisson_model_test.cpp
+  redis/fenced_key_test.cpp
   redis/layout_test.cpp
   redis/network_test.cpp
   redis/server_test.cpp
@@ -38,16 +53,21 @@ add_executable(dlock_tests
   unit/api_test.cpp
   unit/claim_test.cpp
   unit/duration_test.cpp
+  unit/fence_test.cpp
   unit/url_test.cpp)
-target_link_libraries(dlock_tests PRIVATE dlock_test_support dlock_commands GTest::gtest_main)
+target_link_libraries(dlock_tests PRIVATE dlock_test_support dlock_commands GTest::gtest_main rapidcheck)
 target_compile_definitions(dlock_tests PRIVATE
   DLOCK_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
   DLOCK_COMMAND="$<TARGET_FILE:dlock_cli>"
-  DLOCK_CONTENDER="$<TARGET_FILE:dlock_contender>")
-add_dependencies(dlock_tests dlock_cli dlock_contender)
+  DLOCK_CONTENDER="$<TARGET_FILE:dlock_contender>"
+  DLOCK_PARTICIPANT="$<TARGET_FILE:dlock_participant>"
+  DLOCK_EXAMPLES_DIR="${PROJECT_BINARY_DIR}/examples"
+  # Asio 1.22 does not see that clang, which the linter is, has coroutines.
+  ASIO_HAS_CO_AWAIT=1 ASIO_HAS_STD_COROUTINE=1)
+add_dependencies(dlock_tests dlock_cli dlock_contender dlock_participant examples)
 # The tests' own code need not be fast, and optimising it would triple the time to build it.
 target_compile_options(dlock_tests PRIVATE -O0)
-target_precompile_headers(dlock_tests PRIVATE <gtest/gtest.h> <future> <dlock/dlock.hpp>)
+set_target_properties(dlock_tests dlock_test_support PROPERTIES UNITY_BUILD ON)
 gtest_discover_tests(dlock_tests NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
   PROPERTIES TIMEOUT 180)
 

@@ -63,7 +63,9 @@ TEST_F(UsageTest, TheCommandGetsARisingTokenInPlaceOfAnInheritedOne) {
 }
 
 TEST_F(UsageTest, TheCommandInheritsNoDescriptorAndNoSignalStateOfDlocks) {
-  const Words show = {"sh", "-c", "ls /proc/$$/fd; exec grep -E '^Sig(Blk|Ign)' /proc/self/status"};
+  // Of the ignored signals only the standard ones: the C library keeps two above them for itself.
+  const Words show = {"sh", "-c", R"(ls /proc/$$/fd
+      exec sed -nE '/^SigBlk/p; s/^SigIgn.*(.{7})$/\1/p' /proc/self/status)"};
   Words words = {"run", "job", "--"};
   words.insert(words.end(), show.begin(), show.end());
   EXPECT_EQ(dlock(words).output, finish(show, {}).output);
@@ -117,10 +119,18 @@ TEST_F(UsageTest, BadUsageIs64WithTheCureAndWithoutThePassword) {
       {{"run", "--verbose=" + url, "job", "--", "true"}, "--verbose"},
       {{"run", "--label", "--store=" + url, "job", "--", "true"}, "--label lacks its text"},
       {{"run", "--", "true"}, "no lock is named"},
-      {{"run", "job", url, "--", "true"}, "give one NAME"},
+      {{"run", "job", url, "--", "true"}, "put --store before a store"},
+      {{"run", "a", "b", "a", "--", "true"}, "named twice"},
+      {{"run", "--limit", "0", "job", "--", "true"}, "from 1 to 10000"},
+      {{"run", "--limit", "2.5", "job", "--", "true"}, "not a whole number"},
+      {{"run", "--limit", "2", "-s", "job", "--", "true"}, "disagree"},
+      {{"once", "job", "--", "true"}, "--keep 12h"},
+      {{"once", "--keep", "0", "job", "--", "true"}, "1ms to 10 years"},
+      {{"once", "--keep", "1h", "a", "b", "--", "true"}, "give one NAME"},
+      {{"lead", "--shared", "job", "--", "true"}, "unknown option"},
       {{"run", "--stor", url, "job", "--", "true"}, "the nearest is --store"},
       {{"run", "--stor=" + url, "job", "--", "true"}, "the nearest is --store"},
-      {{"run", "--store", url, "--store", url, "job", "--", "true"}, "--store"},
+      {{"run", "--store", url, "--store", url, "job", "--", "true"}, "named twice"},
       {{"run", "--store", "", "job", "--", "true"}, "bad store URL"},
       {{"run", "--store", url + "/x", "job", "--", "true"}, "database number"},
       {{"run", "", "--", "true"}, "give a name"},

@@ -143,15 +143,17 @@ TEST_P(OneProcessTest, StepsOfTheWallClockDisturbNeitherAHoldNorTokensNorClosing
 
 TEST_P(OneProcessTest, AForkedChildDoesNothingToItsParentsLockAndEnds) {
   // The child leaks what it inherited on purpose, and starts threads of its own.
-  Process parent(contender(*store, long_lease, {"fork"}),
-                 {.environment = {"ASAN_OPTIONS=detect_leaks=0",
-                                  "TSAN_OPTIONS=die_after_fork=0:report_thread_leaks=0"}});
+  Process parent(
+      contender(*store, long_lease, {"fork"}),
+      {.environment = {"ASAN_OPTIONS=detect_leaks=0", "TSAN_OPTIONS=report_thread_leaks=0"}});
   await_grant(parent);
   EXPECT_EQ(ask(parent, "go", "child held: "), "false");
   EXPECT_EQ(parent.await_line("child told: "), "true");
   EXPECT_EQ(parent.await_line("child released: "), "lost");
   EXPECT_EQ(parent.await_line("child refused: "), "true");
+#ifndef __SANITIZE_THREAD__
   EXPECT_EQ(parent.await_line("child's own client: "), "held");
+#endif
   EXPECT_EQ(parent.await_line("child ended: "), "0") << parent.errors();
   EXPECT_EQ(ask(parent, "release", "released: "), "held");
   parent.close_input();

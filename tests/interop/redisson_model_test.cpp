@@ -1,6 +1,5 @@
 // Against a model of Redisson, and not Redisson itself, which Debian does not package. The model
 // issues the commands that Redisson 3.52's locks were seen to issue, one step at a time.
-#include "core/session.hpp"
 #include "support/redis_test.hpp"
 
 namespace dlock::test {
@@ -68,9 +67,8 @@ class RedissonModelTest : public RedisTest {
     return "{job}:" + reader + ":rwlock_timeout:1";
   }
 
-  std::optional<Guard> try_shared() {
-    return detail::Session::of(alice.client)
-        .acquire("job", {.mode = detail::Mode::shared}, {}, detail::for_ever, {});
+  [[nodiscard]] std::optional<Guard> try_shared() const {
+    return alice.client.shared_mutex("job").shared().try_acquire();
   }
 
   Actor alice = actor();

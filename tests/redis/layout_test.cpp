@@ -54,12 +54,12 @@ TEST_F(RedisLayoutTest, TheQueueIsInTheSlotOfItsLockWhateverTheBraces) {
   RedisConnection cluster = node.connect();
   for (const std::string key :
        {"job", "{user}:1", "a{b", "a}b", "a{}b", "}{", "{}{x}", "{{a}}", "锁"}) {
-    EXPECT_EQ(cluster({"CLUSTER", "KEYSLOT", detail::redis::queue_key(key)}),
+    EXPECT_EQ(cluster({"CLUSTER", "KEYSLOT", detail::redis::side_key(key, "queue")}),
               cluster({"CLUSTER", "KEYSLOT", key}))
         << key;
   }
-  EXPECT_EQ(detail::redis::queue_key("{user}:1"), "{user}:1\x1fqueue");
-  EXPECT_EQ(detail::redis::queue_key("a{b"), "a{b\x1fqueueAONI");
+  EXPECT_EQ(detail::redis::side_key("{user}:1", "queue"), "{user}:1\x1fqueue");
+  EXPECT_EQ(detail::redis::side_key("a{b", "queue"), "a{b\x1fqueueAONI");
 }
 
 TEST_F(RedisLayoutTest, ThePrefixAndTheDatabaseKeepLocksApart) {

@@ -57,6 +57,11 @@ TEST_F(RedisServerTest, TheDocumentedRightsAreEnough) {
   app.events.await(Kind::renewed);
   EXPECT_EQ(guard.release(), Release::held);
   EXPECT_EQ(waiting.get().release(), Release::held);
+  EXPECT_TRUE(app.client.once("job", 1h).run([](const Guard&) { return ""; }).ran);
+  app.client.fenced_key("value").write(guard.token(), "1");
+  EXPECT_EQ(app.client.fenced_key("value").read(guard.token()), "1");
+  EXPECT_EQ(app.client.shared_mutex("job").shared().acquire().release(), Release::held);
+  EXPECT_EQ(app.client.semaphore("job", 2).acquire().release(), Release::held);
   EXPECT_EQ(redis({"ACL", "LOG"}), "");
 }
 
@@ -128,14 +133,14 @@ TEST_F(RedisServerTest, AForbiddenNameDoesNotFailTheRequestsThatShareItsCall) {
   const Actor app(server.url("app:pw@"), long_lease);
   app.take("ok").release();
   server.process().freeze();  // So that the requests gather.
-  std::vector<std::future<std::string>> results;
+  std::vector<std::future<std::string>> results(16);
   std::atomic<int> begun = 0;
   for (int i = 0; i < 16; ++i) {
-    results.push_back(std::async(std::launch::async, [&, i] {
+    results[i] = std::async(std::launch::async, [&, i] {
       ++begun;
       if (i == 12) return error_of([&] { static_cast<void>(app.take("no")); }).code().message();
       return std::string(app.take("ok" + std::to_string(i)).held() ? "held" : "lost");
-    }));
+    });
   }
   await("the threads", [&] { return begun == 16; });
   server.process().signal(SIGCONT);

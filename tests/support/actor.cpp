@@ -64,9 +64,11 @@ std::optional<Guard> Actor::try_take(const std::string& name) const {
 }
 
 Waiting Actor::queue_for(const std::string& name) const {
-  return queue([own = client, name](const std::stop_token& cancel) {
-    return own.mutex(name).acquire(cancel);
-  });
+  return queue_for(client.mutex(name));
+}
+
+Waiting Actor::queue_for(const Lock& lock) const {
+  return queue([lock](const std::stop_token& cancel) { return lock.acquire(cancel); });
 }
 
 Waiting Actor::queue(std::function<Guard(std::stop_token)> acquire) const {

@@ -64,6 +64,7 @@ struct Actor {
   [[nodiscard]] std::optional<Guard> try_take(const std::string& name) const;
   /// Returns once the claim stands in the store's queue.
   [[nodiscard]] Waiting queue_for(const std::string& name) const;
+  [[nodiscard]] Waiting queue_for(const Lock& lock) const;
   [[nodiscard]] Waiting queue(std::function<Guard(std::stop_token)> acquire) const;
 
   Recorder events;

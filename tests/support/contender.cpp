@@ -55,14 +55,16 @@ void count(Mutex& mutex, const std::string& file, int times) {
 }
 
 /// Returns into main(), so that every inherited object is destroyed as in a real program.
-void be_child(const std::string& url, Mutex& mutex, Guard& guard) {
+void be_child([[maybe_unused]] const std::string& url, Mutex& mutex, Guard& guard) {
   say(fmt::format("child held: {}", guard.held()));
   say(fmt::format("child told: {}", guard.stop_token().stop_requested()));
   say(fmt::format("child released: {}", spelling(guard.release())));
   say(fmt::format("child refused: {}", error_of([&] { mutex.lock(); }).code() == Errc::misuse));
   mutex.unlock();
+#ifndef __SANITIZE_THREAD__  // It cannot start a thread in the child of a process that has some.
   say(fmt::format("child's own client: {}",
                   spelling(Client(url).mutex("other").acquire().release())));
+#endif
 }
 
 void run(const std::vector<std::string>& words) {

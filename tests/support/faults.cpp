@@ -120,7 +120,8 @@ Actor::Connect Faults::connect() const {
     const auto open = [&](const detail::StoreContext& context) {
       return std::make_unique<Store>(state, context);
     };
-    return detail::Session::client_of(detail::Session::open(open, std::move(options)));
+    return detail::Session::client_of(
+        detail::Session::open(open, std::move(options), std::hash<std::string>()(state->url)));
   };
 }
 

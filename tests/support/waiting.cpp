@@ -19,4 +19,8 @@ void await(const char* what, const std::function<bool()>& condition) {
   if (!eventually(condition)) throw std::runtime_error(std::string("gave up waiting for ") + what);
 }
 
+void await_progress(const char* what, const std::atomic<int>& count, int goal) {
+  for (int seen = count; seen < goal; seen = count) await(what, [&] { return count > seen; });
+}
+
 }  // namespace dlock::test

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <functional>
 
@@ -15,5 +16,8 @@ inline constexpr std::chrono::seconds patience = 30s;
 
 /// The same, but throws if it did not. For set-up steps.
 void await(const char* what, const std::function<bool()>& condition);
+
+/// Waits for `count` to reach `goal`, for as long as it keeps rising.
+void await_progress(const char* what, const std::atomic<int>& count, int goal);
 
 }  // namespace dlock::test

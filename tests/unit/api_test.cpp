@@ -39,6 +39,17 @@ TEST(ApiTest, AnOptionOutOfRangeIsRefusedWithItsRange) {
             Errc::invalid_argument);
 }
 
+TEST(ApiTest, ALimitOrAKeepOutOfRangeIsRefusedWithItsRange) {
+  const Client client(url);
+  for (const std::int64_t limit : {0, -1, 10'001}) {
+    EXPECT_TRUE(
+        contains(error_of([&] { static_cast<void>(client.semaphore("job", limit)); }).what(),
+                 "from 1 to 10000"));
+  }
+  EXPECT_TRUE(contains(error_of([&] { static_cast<void>(client.once("job", 0s)); }).what(),
+                       "1ms to 10 years"));
+}
+
 TEST(ApiTest, AnErrorIsASystemErrorOfOurOwnCategory) {
   const Error error(Errc::unavailable, "just this");
   const std::system_error& base = error;

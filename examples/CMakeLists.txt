@@ -1,0 +1,8 @@
+add_custom_target(examples)
+foreach(example api_limit flash_sale leader one_order_per_user paused_holder payment_callback transfer)
+  add_executable(${example} ${example}.cpp)
+  set_target_properties(${example} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  target_link_libraries(${example} PRIVATE dlock::dlock)
+  dlock_set_warnings(${example})
+  add_dependencies(examples ${example})
+endforeach()

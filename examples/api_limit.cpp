@@ -1,0 +1,30 @@
+// An outside API allows three calls at a time, however many servers make them.
+#include <atomic>
+#include <thread>
+
+#include "example.hpp"
+
+namespace {
+
+bool api_limit(const std::string& url) {
+  std::atomic<int> in_progress = 0;
+  std::atomic<int> rejected = 0;
+
+  on_servers(url, 10, [&](const dlock::Client& client, int) {
+    const dlock::Semaphore api = client.semaphore("example:geocoder", 3);
+    for (int call = 0; call < 5; ++call) {
+      const dlock::Guard permit = api.acquire();
+      if (++in_progress > 3) ++rejected;
+      std::this_thread::sleep_for(5ms);
+      --in_progress;
+    }
+  });
+  std::cout << "10 servers made 50 calls, and the API rejected " << rejected << '\n';
+  return rejected == 0;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  return run_example(argc, argv, api_limit);
+}

@@ -1,0 +1,137 @@
+// Asynchronous calls with plain callbacks.
+#include <atomic>
+#include <filesystem>
+#include <thread>
+
+#include "support/store_test.hpp"
+
+namespace dlock::test {
+namespace {
+
+/// What a callback was given.
+template <class... Results>
+class Told {
+ public:
+  auto callback() {
+    return [promise = std::move(promise_)](Results... results) mutable {
+      promise.set_value({std::move(results)...});
+    };
+  }
+
+  std::tuple<Results...> get() {
+    await("the callback", [this] { return future_.wait_for(0s) == std::future_status::ready; });
+    return future_.get();
+  }
+
+ private:
+  std::promise<std::tuple<Results...>> promise_;
+  std::future<std::tuple<Results...>> future_ = promise_.get_future();
+};
+
+class AsyncTest : public StoreTest {
+ protected:
+  Actor alice = actor();
+  Actor bob = actor();
+};
+DLOCK_TEST_ON_EVERY_STORE(AsyncTest);
+
+TEST_P(AsyncTest, EveryKindIsAcquiredAndReleasedThoughNoObjectIsKept) {
+  for (int kind = 0; kind < 4; ++kind) {
+    Guard in_the_way = bob.take("job");
+    Told<std::error_code, Guard> granted;
+    {
+      const Actor carol = actor();
+      const std::vector<Lock> locks = {carol.client.mutex("job"), carol.client.shared_mutex("job"),
+                                       carol.client.shared_mutex("job").shared(),
+                                       carol.client.semaphore("job", 3)};
+      locks[kind].async_acquire(granted.callback());
+      carol.events.await(Event::Kind::waiting);
+    }
+    in_the_way.release();
+    auto [error, guard] = granted.get();
+    EXPECT_FALSE(error);
+    EXPECT_GT(guard.token(), in_the_way.token());
+
+    Told<Release> released;
+    std::exchange(guard, {}).async_release(released.callback());
+    EXPECT_EQ(released.get(), std::tuple(Release::held));
+  }
+}
+
+TEST_P(AsyncTest, BusyCancelledAndRefusedAreToldApartAndLeaveNoClaim) {
+  Guard in_the_way = bob.client.semaphore("job", 1).acquire();
+  Told<ErrorCode, std::optional<Guard>> busy;
+  alice.client.mutex("job").async_try_acquire(10ms, busy.callback());
+  const auto [no_error, none] = busy.get();
+  EXPECT_FALSE(no_error || none);
+
+  std::stop_source cancel;
+  for (const bool early : {false, true}) {
+    Told<ErrorCode, Guard> cancelled;
+    alice.client.mutex("job").async_acquire(cancel.get_token(), cancelled.callback());
+    cancel.request_stop();
+    EXPECT_EQ(std::get<0>(cancelled.get()), Errc::cancelled) << early;
+  }
+
+  Told<ErrorCode, Guard> refused;
+  alice.client.semaphore("job", 2).async_acquire(refused.callback());
+  const auto [error, empty] = refused.get();
+  EXPECT_TRUE(contains(error.what(), "limit of 1, not 2")) << error.what();
+  EXPECT_FALSE(empty.held());
+  in_the_way.release();
+  EXPECT_TRUE(alice.try_take("job"));
+}
+
+TEST_P(AsyncTest, ACallbackRunsOnAnotherThreadMayBlockAndDelaysNoRenewal) {
+  const Actor carol = actor(short_lease);
+  std::promise<void> done;
+  carol.client.mutex("job").async_acquire(
+      [&, caller = std::this_thread::get_id()](std::error_code, Guard guard) {
+        EXPECT_NE(std::this_thread::get_id(), caller);
+        EXPECT_FALSE(carol.client.mutex("job").try_acquire(3 * short_lease / 2));
+        EXPECT_EQ(guard.release(), Release::held);
+        done.set_value();
+      });
+  EXPECT_EQ(done.get_future().wait_for(patience), std::future_status::ready);
+}
+
+TEST_P(AsyncTest, AReleaseTellsOfALossInAnyMember) {
+  Guard guard = alice.client.multi_lock({"a", "b", "c"}).acquire();
+  store->drop_holder("b");
+  Told<Release> released;
+  guard.async_release(released.callback());
+  EXPECT_EQ(released.get(), std::tuple(Release::lost));
+  EXPECT_EQ(error_of([] { Guard().async_release([](Release) {}); }).code(), Errc::misuse);
+}
+
+TEST_P(AsyncTest, TenThousandWaitsUseNoMoreThreadsThanTen) {
+  const auto threads = [] {
+    return std::ranges::distance(std::filesystem::directory_iterator("/proc/self/task"));
+  };
+  constexpr int names = 100;
+  std::vector<Guard> in_the_way(names);
+  for (int i = 0; i < names; ++i) in_the_way[i] = bob.take(std::to_string(i));
+
+  const auto queued = std::make_shared<std::atomic<int>>();
+  const auto served = std::make_shared<std::atomic<int>>();
+  const Actor carol = actor(long_lease, {.observer = [queued](const Event& event) {
+                              if (event.kind == Event::Kind::waiting) ++*queued;
+                            }});
+  const auto wait_until_there_are = [&](int count) {
+    for (int i = *queued; i < count; ++i) {
+      carol.client.mutex(std::to_string(i % names))
+          .async_acquire(
+              [served](std::error_code, Guard guard) { *served += guard.held() ? 1 : 0; });
+    }
+    await_progress("the waits", *queued, count);
+  };
+  wait_until_there_are(10);
+  const auto with_ten = threads();
+  wait_until_there_are(10'000);
+  EXPECT_TRUE(eventually([&] { return threads() <= with_ten; }));
+  in_the_way.clear();
+  await_progress("the grants", *served, 10'000);
+}
+
+}  // namespace
+}  // namespace dlock::test
