@@ -60,10 +60,10 @@ struct Holder {
 
 /// The way to one store. Thread-safe, and one per process is enough; copies share everything.
 ///
-/// Its locks, guards and asynchronous calls keep it open. When the last of them all is destroyed,
-/// releases that are still under way get ClientOptions::reply_timeout to finish. After fork(), the
-/// child's copy throws Errc::misuse and does nothing to the parent's locks: make a new Client
-/// there.
+/// Its locks and guards keep it open. When the last of them all is destroyed, asynchronous waits
+/// are cancelled; releases that are under way, and then callbacks, get ClientOptions::reply_timeout
+/// to finish. After fork(), the child's copy throws Errc::misuse and does nothing to the parent's
+/// locks: make a new Client there.
 class Client {
  public:
   /// Checks `url` and `options`, and throws Error if they are wrong. It starts no thread and

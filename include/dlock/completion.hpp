@@ -33,9 +33,11 @@ CallbackPtr<Results...> make_callback(Function function) {
   return std::make_unique<Holder>(std::move(function));
 }
 
+/// Whether it may have an executor of its own. Asio's wrappers need not say so, but each has this
+/// hook in its namespace.
 template <class Function>
 concept BoundByAsio = requires { typename Function::executor_type; } ||
-                      requires { typename Function::cancellation_slot_type; };
+                      requires(Function* function) { asio_handler_is_continuation(function); };
 
 template <class Function, class... Results>
 concept PlainCallback =

@@ -21,7 +21,8 @@ enum class Errc : std::uint8_t {
   lease_expired = 8,     ///< Lost: no renewal was confirmed in time.
   claim_dropped = 9,     ///< Lost: the store no longer has the claim.
   max_hold_reached = 10,  ///< Lost: LockOptions::max_hold ran out.
-  stale_token = 11        ///< A fence has seen a greater token.
+  stale_token = 11,       ///< A fence has seen a greater token.
+  not_recorded = 12       ///< Once's job ran, but may run again. Do not simply retry.
 };
 
 [[nodiscard]] const std::error_category& error_category() noexcept;

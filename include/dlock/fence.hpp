@@ -18,12 +18,19 @@ namespace dlock {
 /// tokens must all be of one lock name on one store.
 class Fence {
  public:
+  /// Keeps everyone else out of the fence for as long as it lives.
+  class Pass {
+    friend class Fence;
+    explicit Pass(std::unique_lock<std::mutex> lock) noexcept : lock_(std::move(lock)) {}
+    std::unique_lock<std::mutex> lock_;
+  };
+
   /// A resource that outlives the process stores each token with its write, and gives the latest.
   explicit Fence(Token highest = {}) noexcept : highest_(highest) {}
 
-  /// Throws Errc::stale_token if a greater token has entered. Otherwise no lesser one ever will,
-  /// and everyone else stays out for as long as the result is kept: read or write meanwhile.
-  [[nodiscard]] std::unique_lock<std::mutex> enter(Token token);
+  /// Throws Errc::stale_token if a greater token has entered. Otherwise no lesser one ever will.
+  /// Read or write while the pass is kept.
+  [[nodiscard]] Pass enter(Token token);
 
  private:
   std::mutex mutex_;

@@ -75,7 +75,8 @@ class Acquirable {
 /// SharedMutex. Thread-safe and served in order of arrival; copies share everything.
 ///
 /// Besides acquire() and try_acquire() it has these, with which a wait costs no thread. They throw
-/// nothing but Errc::misuse, and the wait goes on if this object is destroyed. `done` is either
+/// nothing but Errc::misuse, and the wait goes on for as long as the client is open. `done` is
+/// either
 ///
 /// - a function that returns and throws nothing. It is called once, never from within the call, on
 ///   the client's one thread for callbacks, where it must not wait for another such callback; or

@@ -17,7 +17,8 @@ std::chrono::nanoseconds wait_until(std::chrono::time_point<Clock, Duration> dea
 
 /// The standard TimedLockable interface, for a class that has lock_within() and unlock().
 ///
-/// Here a thread is the holder, through whichever of a client's objects for the name. A client's
+/// Here a thread is the holder, through whichever of a client's objects for the name, and it
+/// holds until it unlocks, even if they are all destroyed. A client's
 /// threads exclude each other even after a loss, and unlocking after a loss is harmless. These fail
 /// as acquire() does; and with Errc::misuse if the thread would wait for itself, or unlocks what it
 /// has not locked. unlock() sends the release without waiting for the answer.

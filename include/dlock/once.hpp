@@ -37,7 +37,7 @@ class Once {
   /// what the job throws. After the job, an Error means one of these:
   ///
   ///   invalid_argument  the result was too large; the run is recorded, with an empty one
-  ///   any other         the run may not be recorded, and may then be repeated
+  ///   not_recorded      the run may not be recorded, and may then be repeated
   Result run(const Job& job, const std::stop_token& cancel = {}) const;  // NOLINT(*-nodiscard)
 
   /// Empty if someone else's run was still in progress after `wait`.

@@ -63,6 +63,7 @@ int main(int argc, char** argv) {
     return cli::dispatch(std::vector<std::string>(all.begin() + (argc > 0 ? 1 : 0), all.end()));
   } catch (const dlock::Error& error) {
     cli::say(error.what());
+    if (error.code() == dlock::Errc::max_hold_reached) return cli::exit_code::lost;
     const bool bad_input = error.code() == dlock::Errc::invalid_argument;
     return bad_input ? cli::exit_code::usage : cli::exit_code::store_failed;
   } catch (const std::exception& error) {  // Out of memory, processes or descriptors.

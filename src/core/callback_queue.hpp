@@ -4,6 +4,8 @@
 #include <memory>
 #include <mutex>
 
+#include "base/time.hpp"
+
 namespace dlock::detail {
 
 /// Runs the callbacks of asynchronous calls, in order, on one thread away from the loop.
@@ -18,6 +20,8 @@ class CallbackQueue {
   /// Starts the thread, unless that is done. Comes before push().
   void prepare();
   void push(CallbackPtr<> callback);
+  /// Waits for those pushed so far, unless one of them calls this.
+  void drain(Duration longest);
 
  private:
   struct Shared;

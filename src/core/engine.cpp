@@ -105,6 +105,22 @@ Instant Engine::advance() {
   return timers_.empty() ? never : timers_.begin()->first.first;
 }
 
+void Engine::wind_up() {
+  const Instant now = host_->now();
+  for (auto next = entries_.begin(); next != entries_.end();) {
+    Entry& entry = (next++)->second;
+    entry.claim.cancel();
+    if (const auto was_held = entry.hold ? entry.hold->let_go(now) : std::nullopt) {
+      entry.claim.release(now, *was_held);
+    }
+    drive(entry, now);
+  }
+}
+
+void Engine::dismiss_callers() {
+  for (auto& [ticket, entry] : entries_) finish(entry.caller, {});
+}
+
 bool Engine::idle() const {
   return std::ranges::all_of(entries_, [](const auto& entry) {
     return entry.second.claim.phase() == Claim::Phase::sweeping;

@@ -72,6 +72,11 @@ class Engine final : public StoreListener {
   /// Does what is due and flushes the store. Returns when to call again at the latest.
   Instant advance();
 
+  /// For a client that closes, and so has no guard: cancels every wait and lets go of every hold.
+  void wind_up();
+  /// Finishes those who still wait for a release to be confirmed.
+  void dismiss_callers();
+
   /// Whether the store has confirmed the end of every claim.
   [[nodiscard]] bool idle() const;
 

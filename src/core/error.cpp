@@ -31,6 +31,8 @@ class Category final : public std::error_category {
         return "the longest allowed hold is over";
       case Errc::stale_token:
         return "a later holder's token has been seen";
+      case Errc::not_recorded:
+        return "the job ran, but its record is not confirmed";
     }
     return "unknown dlock error";
   }

@@ -32,7 +32,8 @@ Gate::Stay* Gate::enter(Guard guard, bool shared, Instant deadline) {
     return nullptr;
   }
   if (!guard.held()) return nullptr;
-  return &(stays_[this_thread()] = {.guard = std::move(guard), .shared = shared});
+  return &(stays_[this_thread()] = {
+               .gate = shared_from_this(), .guard = std::move(guard), .shared = shared});
 }
 
 void Gate::leave() {

@@ -17,9 +17,10 @@ class Session;
 /// Keeps the guards of a client's threads that are between lock() and unlock() of one name, and
 /// keeps conflicting threads out until those have left. The store alone would let one in as soon as
 /// the first had lost the lock, and the first would then unlock its successor's claim.
-class Gate {
+class Gate : public std::enable_shared_from_this<Gate> {
  public:
   struct Stay {
+    std::shared_ptr<Gate> gate;  ///< A lock lasts until unlock(), whatever becomes of its object.
     Guard guard;
     bool shared = false;
     std::uint64_t depth = 1;
@@ -41,7 +42,8 @@ class Gate {
   std::map<std::uint64_t, Stay> stays_;  // By thread.
 };
 
-/// A client's gates. Each lasts as long as some lock object uses it. Thread-safe.
+/// A client's gates. Each lasts as long as a lock object uses it or a thread is inside.
+/// Thread-safe.
 class Gates {
  public:
   /// `session` owns this.

@@ -59,7 +59,11 @@ void Loop::Waiter::await_wake() {
 }
 
 Loop::Loop(std::function<Instant()> settle)
-    : settle_(std::move(settle)), reactor_(std::make_unique<Reactor>()) {}
+    : settle_(std::move(settle)), reactor_(std::make_unique<Reactor>()) {
+  // Asio's error categories are static objects. Made now, they outlive a static client.
+  asio::error::get_system_category();
+  asio::error::get_misc_category();
+}
 
 Loop::~Loop() = default;
 

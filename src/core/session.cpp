@@ -6,19 +6,25 @@
 
 namespace dlock::detail {
 
-/// A stop callback that ends one call.
+/// A stop callback that ends one call. It may outlive the session, whose loop then runs no task.
 class Session::Canceller {
  public:
-  Canceller(Session& session, Ticket ticket) : session_(&session), ticket_(ticket) {}
+  Canceller(Session& session, Ticket ticket)
+      : loop_(session.loop_),
+        engine_(&session.engine_),
+        ticket_(ticket),
+        generation_(session.generation_) {}
 
   void operator()() const {
-    if (session_->inherited()) return;
-    session_->loop_->run([engine = &session_->engine_, id = ticket_] { engine->cancel(id); });
+    if (generation_ != fork_generation()) return;
+    loop_->post([engine = engine_, ticket = ticket_] { engine->cancel(ticket); });
   }
 
  private:
-  Session* session_;
+  std::shared_ptr<Loop> loop_;
+  Engine* engine_;
   Ticket ticket_;
+  unsigned generation_;
 };
 
 /// A thread's call to the engine, from the stack of that thread.
@@ -45,11 +51,11 @@ class Session::BlockedCaller final : public Caller {
   Result result_;
 };
 
-/// A call to the engine that no thread waits for. It owns itself until it is finished, and keeps
-/// the session open until the thread for callbacks has it: closing on the loop would deadlock.
+/// A call to the engine that no thread waits for. It owns itself until it is finished, which
+/// closing the session sees to.
 class Session::AsyncCaller final : public Caller, public Callback<> {
  public:
-  using Done = CallbackPtr<std::shared_ptr<Session>, Result>;
+  using Done = CallbackPtr<Result>;
 
   /// Runs start(caller) on the loop.
   template <class Start>
@@ -62,8 +68,7 @@ class Session::AsyncCaller final : public Caller, public Callback<> {
     caller.release();  // NOLINT(bugprone-unused-return-value): finish() takes it up again.
   }
 
-  AsyncCaller(Session& session, Done done)
-      : session_(session.shared_from_this()), done_(std::move(done)) {}
+  AsyncCaller(Session& session, Done done) : session_(&session), done_(std::move(done)) {}
 
   void finish(Result result) override {
     result_ = std::move(result);
@@ -73,11 +78,11 @@ class Session::AsyncCaller final : public Caller, public Callback<> {
 
   void call() noexcept override {
     on_cancel_.reset();
-    done_->call(std::move(session_), std::move(result_));
+    done_->call(std::move(result_));
   }
 
  private:
-  std::shared_ptr<Session> session_;
+  Session* session_;
   Done done_;
   std::optional<std::stop_callback<Canceller>> on_cancel_;
   Result result_;
@@ -116,17 +121,14 @@ class Session::SingleGrant final : public Grant {
 
   void release(CallbackPtr<Release> done) override {
     session_->callbacks_.prepare();  // It may throw, which it must not do after let_go().
-    auto tell = [hold = hold_, done = std::move(done)](std::shared_ptr<Session> session,
-                                                       const Caller::Result&) {
-      session.reset();
+    auto tell = [hold = hold_, done = std::move(done)](const Caller::Result&) {
       done->call(hold->outcome());
     };
     auto start = [engine = &session_->engine_, ticket = id().ticket,
                   was_held = hold_->let_go(BootClock::now())](Caller& caller) {
       was_held ? engine->release(ticket, *was_held, &caller) : caller.finish({});
     };
-    AsyncCaller::begin(*session_, id().ticket, {},
-                       make_callback<std::shared_ptr<Session>, Caller::Result>(std::move(tell)),
+    AsyncCaller::begin(*session_, id().ticket, {}, make_callback<Caller::Result>(std::move(tell)),
                        start);
   }
 
@@ -178,18 +180,21 @@ Session::~Session() {
     Loop::Waiter closer;
     loop_->run_until(
         [this, &closer] {
+          engine_.wind_up();
           closer_ = &closer;
           close_by_ = BootClock::now() + timing_.reply_timeout;
         },
         closer);
   }
   loop_->stop();
+  callbacks_.drain(timing_.reply_timeout);
 }
 
 Instant Session::settle() {
   const Instant wake_at = engine_.advance();
   if (closer_ == nullptr) return wake_at;
   if (engine_.idle() || BootClock::now() >= close_by_) {
+    engine_.dismiss_callers();
     loop_->finish(*std::exchange(closer_, nullptr));
   }
   return std::min(wake_at, close_by_);
@@ -231,10 +236,13 @@ Guard Session::acquire(ClaimSpec spec, Duration wait, Duration max_hold,
 void Session::acquire(ClaimSpec spec, Duration wait, Duration max_hold,
                       const std::stop_token& cancel, CallbackPtr<ErrorCode, Guard> done) {
   const auto prepared = prepare(std::move(spec));
-  auto tell = [done = std::move(done)](std::shared_ptr<Session> session, Caller::Result result) {
-    Guard guard = session->guard_for(std::move(result.hold));
-    // So that the user's last object closes the client, and not this thread behind the user's back.
-    session.reset();
+  auto tell = [weak = weak_from_this(), done = std::move(done)](Caller::Result result) {
+    Guard guard;
+    if (const std::shared_ptr<Session> session = result.hold ? weak.lock() : nullptr) {
+      guard = session->guard_for(std::move(result.hold));
+    } else if (result.hold) {
+      result.error.emplace(Errc::cancelled, "the client was closed just as the lock was granted");
+    }
     done->call(result.error ? ErrorCode(*result.error) : ErrorCode(), std::move(guard));
   };
   auto start = [this, prepared, wait, max_hold, cancel](Caller& caller) {
@@ -243,8 +251,7 @@ void Session::acquire(ClaimSpec spec, Duration wait, Duration max_hold,
                   caller);
   };
   AsyncCaller::begin(*this, prepared->id.ticket, cancel,
-                     make_callback<std::shared_ptr<Session>, Caller::Result>(std::move(tell)),
-                     std::move(start));
+                     make_callback<Caller::Result>(std::move(tell)), std::move(start));
 }
 
 Caller::Result Session::run_errand(Verb verb, ClaimSpec spec, Duration wait,

@@ -31,8 +31,8 @@ struct ClaimId {
 /// them on its own clock.
 struct Record {
   std::string value{};
-  Instant began{};    ///< When the run that it tells of began.
-  Instant expires{};  ///< Not told by a read.
+  Instant began{};  ///< When the run that it tells of began.
+  Instant expires{};
 };
 
 /// What a request that claims nothing carries besides its name.

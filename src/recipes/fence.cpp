@@ -48,12 +48,12 @@ detail::Answer pass(const Lock& key, Verb verb, Token token, std::string_view va
 
 }  // namespace
 
-std::unique_lock<std::mutex> Fence::enter(Token token) {
+Fence::Pass Fence::enter(Token token) {
   check_token(token);
   std::unique_lock lock(mutex_);
   if (token < highest_) refuse_token(token, highest_, "the fence");
   highest_ = token;
-  return lock;
+  return Pass(std::move(lock));
 }
 
 FencedKey Client::fenced_key(std::string_view key) const {

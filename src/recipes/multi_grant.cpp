@@ -17,8 +17,8 @@ Release worse(Release one, Release other) {
 
 class MultiGrant final : public Grant {
  public:
-  MultiGrant(std::vector<Guard> members, const std::vector<std::size_t>& taken)
-      : members_(std::move(members)) {
+  MultiGrant(std::vector<Guard> members, const std::vector<std::size_t>& taken, Duration patience)
+      : members_(std::move(members)), patience_(patience) {
     for (const std::size_t index : taken | std::views::reverse) {
       grants_.push_back(Grant::of(members_[index]).get());
     }
@@ -58,12 +58,9 @@ class MultiGrant final : public Grant {
 
   Release release() override {
     Release outcome = Release::held;
+    const Instant deadline = BootClock::now() + patience_;
     for (Grant* const grant : grants_) {
-      if (outcome != Release::unknown) {
-        outcome = worse(outcome, grant->release());
-        continue;
-      }
-      grant->let_go();  // One silent store is enough to wait for.
+      if (BootClock::now() >= deadline) grant->let_go();  // After which release() does not wait.
       outcome = worse(outcome, grant->release());
     }
     return outcome;
@@ -98,6 +95,7 @@ class MultiGrant final : public Grant {
   using Links = std::list<std::stop_callback<std::function<void()>>>;
 
   std::vector<Guard> members_;
+  Duration patience_;
   std::vector<Grant*> grants_;  // In the order of release.
   std::stop_source source_;
   std::mutex mutex_;  // Guards changes to the links.
@@ -106,9 +104,10 @@ class MultiGrant final : public Grant {
 
 }  // namespace
 
-Guard join_guards(std::vector<Guard> members, const std::vector<std::size_t>& taken) {
+Guard join_guards(std::vector<Guard> members, const std::vector<std::size_t>& taken,
+                  Duration patience) {
   if (members.size() == 1) return std::move(members.front());
-  return Grant::guard(std::make_shared<MultiGrant>(std::move(members), taken));
+  return Grant::guard(std::make_shared<MultiGrant>(std::move(members), taken, patience));
 }
 
 }  // namespace dlock::detail

@@ -115,12 +115,15 @@ class MultiLock::Plan {
     for (std::size_t group = 0; group < groups_.size(); ++group) {
       if (group == first) continue;
       // Against the common order it only tries, so as not to hold up those who follow that order.
-      const Instant until = detail::BootClock::now() + (first == 0 ? moment() : 0s);
+      const Instant asked = detail::BootClock::now();
+      const Instant until = asked + (first == 0 ? moment() : 0s);
       try {
         if (!take(groups_[group], std::min(deadline, until), cancel, round)) return group;
       } catch (const Error& error) {
-        round.outage = error.code() == Errc::unavailable && time_left(deadline) > 0s &&
-                       lock(round.last_asked).session->reached();
+        const Session& session = *lock(round.last_asked).session;
+        const bool may_come_up =
+            session.reached() || time_left(asked + session.timing().connect_timeout) > 0s;
+        round.outage = error.code() == Errc::unavailable && time_left(deadline) > 0s && may_come_up;
         if (round.outage) return group;  // It is waited out with nothing else held.
         throw;
       }
@@ -129,11 +132,13 @@ class MultiLock::Plan {
   }
 
   [[nodiscard]] Guard complete(Round round) const {
+    Duration patience = detail::for_ever;
     for (const std::size_t index : round.taken) {
+      patience = std::min(patience, lock(index).session->timing().reply_timeout);
       const Duration max_hold = lock(index).max_hold;
       if (max_hold != detail::for_ever) Session::cap(round.guards[index], max_hold);
     }
-    return detail::join_guards(std::move(round.guards), round.taken);
+    return detail::join_guards(std::move(round.guards), round.taken, patience);
   }
 
   /// Whether the member that was busy seems to be one that this round holds, under another URL.

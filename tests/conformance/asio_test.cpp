@@ -1,4 +1,5 @@
 // Asynchronous calls with Asio's completion tokens.
+#include <asio/bind_allocator.hpp>
 #include <asio/bind_cancellation_slot.hpp>
 #include <asio/bind_executor.hpp>
 #include <asio/cancellation_signal.hpp>
@@ -98,6 +99,17 @@ TEST_P(AsioTest, AHandlerRunsOnItsStrandAndIsCancelledThroughItsSlot) {
   io.run_for(patience);
   EXPECT_EQ(told, std::errc::operation_canceled);
   EXPECT_FALSE(signal.slot().has_handler());
+}
+
+TEST_P(AsioTest, AHandlerInsideAnotherWrapperKeepsItsExecutor) {
+  bool on_its_executor = false;
+  const auto handler = [&](std::error_code, Guard) {
+    on_its_executor = io.get_executor().running_in_this_thread();
+  };
+  mutex.async_acquire(
+      asio::bind_allocator(std::allocator<int>(), asio::bind_executor(io, handler)));
+  io.run_for(patience);
+  EXPECT_TRUE(on_its_executor);
 }
 
 TEST_P(AsioTest, DestroyingTheContextWithdrawsItsWaits) {

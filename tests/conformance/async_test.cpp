@@ -35,12 +35,12 @@ class AsyncTest : public StoreTest {
 };
 DLOCK_TEST_ON_EVERY_STORE(AsyncTest);
 
-TEST_P(AsyncTest, EveryKindIsAcquiredAndReleasedThoughNoObjectIsKept) {
+TEST_P(AsyncTest, EveryKindIsAcquiredAndReleasedThoughItsObjectIsNotKept) {
   for (int kind = 0; kind < 4; ++kind) {
     Guard in_the_way = bob.take("job");
     Told<std::error_code, Guard> granted;
+    const Actor carol = actor();
     {
-      const Actor carol = actor();
       const std::vector<Lock> locks = {carol.client.mutex("job"), carol.client.shared_mutex("job"),
                                        carol.client.shared_mutex("job").shared(),
                                        carol.client.semaphore("job", 3)};
@@ -93,6 +93,19 @@ TEST_P(AsyncTest, ACallbackRunsOnAnotherThreadMayBlockAndDelaysNoRenewal) {
         done.set_value();
       });
   EXPECT_EQ(done.get_future().wait_for(patience), std::future_status::ready);
+}
+
+TEST_P(AsyncTest, ClosingTheClientCancelsItsWaitsAndWithdrawsThemFirst) {
+  Guard in_the_way = bob.take("job");
+  std::error_code told;
+  {
+    const Actor carol = actor(long_lease, {.reply_timeout = patience});
+    carol.client.mutex("job").async_acquire([&](std::error_code error, Guard) { told = error; });
+    carol.events.await(Event::Kind::waiting);
+  }
+  EXPECT_EQ(told, Errc::cancelled);
+  in_the_way.release();
+  EXPECT_TRUE(alice.try_take("job"));
 }
 
 TEST_P(AsyncTest, AReleaseTellsOfALossInAnyMember) {

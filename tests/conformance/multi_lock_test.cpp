@@ -156,5 +156,18 @@ TEST_P(MultiLockTest, AnEmptyOrRepeatedListIsRefused) {
   EXPECT_TRUE(bob.take("a").held());
 }
 
+TEST_P(MultiLockTest, ASilentStoreCostsAReleaseOneTimeoutAndNotOneForEachMember) {
+  Faults faults(store->url());
+  const Actor carol(faults.connect(), long_lease, {.reply_timeout = 1s});
+  Words names(2 * patience.count());
+  for (std::size_t i = 0; i < names.size(); ++i) names[i] = std::to_string(i);
+  Guard guard = carol.client.multi_lock(names, {.max_hold = 1ms}).acquire();
+  carol.events.await(Event::Kind::lost, names.size());
+  faults.cut_off();
+  auto releasing = std::async(std::launch::async, [&] { return guard.release(); });
+  ASSERT_EQ(releasing.wait_for(patience), std::future_status::ready);
+  EXPECT_EQ(releasing.get(), Release::lost);
+}
+
 }  // namespace
 }  // namespace dlock::test

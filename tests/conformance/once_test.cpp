@@ -105,7 +105,7 @@ TEST_P(OnceTest, OnlyTheHolderCanRecordEvenIfItHasNotHeardOfItsLoss) {
       return "stale";
     });
   });
-  EXPECT_EQ(error.code(), Errc::claim_dropped);
+  EXPECT_EQ(error.code(), Errc::not_recorded);
   EXPECT_TRUE(contains(error.what(), "may run again")) << error.what();
   EXPECT_EQ(his.run(returning("again")).value, "successor");
 }
@@ -144,6 +144,28 @@ TEST_P(OnceTest, OnSeveralStoresAnyRecordCountsAndARunIsRecordedOnAll) {
   EXPECT_TRUE(on_both("new").ran);
   EXPECT_EQ(other.once("new", 1h).run(returning("again")).value, "both");
   EXPECT_EQ(alice.client.once("new", 1h).run(returning("again")).value, "both");
+}
+
+TEST_P(OnceTest, ARunWithAShortKeepDoesNotCutShortTheRecordForALongOne) {
+  hers.run(returning("first"));
+  const Once forced = alice.client.once("job", 1ms);
+  EXPECT_TRUE(eventually([&] { return forced.run(returning("forced")).ran; }));
+  const Guard clock = alice.take("clock");
+  await("three leases", [&] {
+    const auto renewals = alice.events.of(Event::Kind::renewed);
+    return !renewals.empty() && renewals.back().elapsed > 3 * short_lease;
+  });
+  EXPECT_EQ(hers.run(returning("again")).value, "forced");
+}
+
+TEST_P(OnceTest, AStoreThatFailsDoesNotKeepTheRunFromBeingRecordedOnAnother) {
+  const TempDir directory;
+  Faults faults("file://" + directory.path());
+  const Actor failing(faults.connect(), short_lease, {.reply_timeout = 500ms});
+  faults.strike(detail::Verb::write_record, Faults::Fate::request_lost, 1'000'000);
+  const Once both({failing.client.mutex("job"), bob.client.mutex("job")}, 1h);
+  EXPECT_EQ(error_of([&] { both.run(returning("first")); }).code(), Errc::not_recorded);
+  EXPECT_FALSE(both.run(returning("again")).ran);
 }
 
 }  // namespace

@@ -42,9 +42,11 @@ TEST_P(RecursiveTest, AnotherThreadNeitherEntersNorUnlocks) {
   EXPECT_FALSE(actor().try_take("job"));
 }
 
-TEST_P(RecursiveTest, ANewThreadDoesNotInheritTheHoldOfADeadOne) {
-  std::jthread([this] { mutex.lock(); }).join();
-  std::jthread([this] { EXPECT_FALSE(mutex.try_lock()); }).join();
+TEST_P(RecursiveTest, ALockLastsUntilUnlockThoughItsObjectIsDestroyed) {
+  alice.client.recursive_mutex("other").lock();
+  EXPECT_FALSE(alice.try_take("other"));
+  alice.client.recursive_mutex("other").unlock();
+  EXPECT_TRUE(alice.try_take("other"));
 }
 
 TEST_P(RecursiveTest, ALostLockIsNotReentered) {

@@ -51,7 +51,7 @@ bool take_part(const Client& client, const std::string& recipe) {
       return true;
     }
   } catch (const Error& error) {
-    if (error.code() != Errc::lease_expired) throw;
+    if (error.code() != Errc::lease_expired && error.code() != Errc::not_recorded) throw;
     return false;
   }
   Guard guard = acquire(client, recipe);

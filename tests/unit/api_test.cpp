@@ -1,6 +1,8 @@
 // The public types, apart from any store's behaviour.
 #include <gtest/gtest.h>
 
+#include <thread>
+
 #include "support/actor.hpp"
 
 namespace dlock::test {
@@ -87,6 +89,12 @@ TEST(ApiTest, MemoryStoresOfDifferentNamesAreApart) {
   const Guard guard = Client("mem://one").mutex("job").acquire();
   EXPECT_TRUE(Client("mem://other").mutex("job").try_acquire());
   EXPECT_FALSE(Client("MEM://one/").mutex("job").try_acquire());
+}
+
+TEST(ApiTest, ANewThreadDoesNotInheritTheHoldOfADeadOne) {
+  RecursiveMutex mutex = Client(url).recursive_mutex("never unlocked");
+  std::jthread([&] { mutex.lock(); }).join();
+  std::jthread([&] { EXPECT_FALSE(mutex.try_lock()); }).join();
 }
 
 }  // namespace

@@ -13,9 +13,9 @@ namespace {
 
 TEST(FenceTest, ItAdmitsTheSameOrAGreaterTokenOnly) {
   Fence fence(Token(5));
-  const auto enter = [&](std::int64_t token) { return fence.enter(Token(token)).owns_lock(); };
+  const auto enter = [&](std::int64_t token) { static_cast<void>(fence.enter(Token(token))); };
   EXPECT_EQ(error_of([&] { enter(4); }).code(), Errc::stale_token);
-  EXPECT_TRUE(enter(5) && enter(7) && enter(7));
+  for (const std::int64_t token : {5, 7, 7}) EXPECT_NO_THROW(enter(token));
   EXPECT_TRUE(contains(error_of([&] { enter(6); }).what(), "token 6, as it has seen 7"));
   EXPECT_EQ(error_of([] { static_cast<void>(Fence().enter({})); }).code(), Errc::invalid_argument);
 }

@@ -131,7 +131,8 @@ Database::Database(const Directory& home, std::int64_t beacon)
       update_(connection_,
               fmt::format("UPDATE claims SET token = ?, renewed = ?, expires = ? WHERE {}", by_id)),
       erase_(connection_, fmt::format("DELETE FROM claims WHERE {}", by_id)),
-      read_record_(connection_, "SELECT value, began FROM records WHERE name = ? AND expires > ?"),
+      read_record_(connection_,
+                   "SELECT value, began, expires FROM records WHERE name = ? AND expires > ?"),
       write_record_(connection_, "REPLACE INTO records VALUES (?,?,?,?)"),
       sweep_records_(connection_,
                      "DELETE FROM records WHERE rowid IN "
@@ -240,7 +241,9 @@ std::optional<Record> Database::read_record(std::string_view name, Instant now) 
   const microseconds wall = wall_clock();
   Statement::Rows rows = read_record_.query(name, wall.count());
   if (!rows.next()) return std::nullopt;
-  return Record{.value = rows.text(0), .began = now - (wall - microseconds(rows.integer(1)))};
+  return Record{.value = rows.text(0),
+                .began = now - (wall - microseconds(rows.integer(1))),
+                .expires = now + (microseconds(rows.integer(2)) - wall)};
 }
 
 void Database::write_record(std::string_view name, const Record& record, Instant now) {

@@ -110,10 +110,14 @@ Answer errand_done(Verb verb, Reply list) {
       answer.holders.push_back(parse_holder(list[i].text()));
     }
   } else if (list.size() > 0) {
-    constexpr milliseconds century = std::chrono::years(100);
-    const milliseconds age(verb == Verb::read_record ? list[1].integer() : 0);
-    answer.record = {.value = std::string(list[0].text()),
-                     .began = BootClock::now() - std::clamp(age, -century, century)};
+    const auto span = [&](std::size_t index) {
+      constexpr milliseconds century = std::chrono::years(100);
+      const milliseconds told(verb == Verb::read_record ? list[index].integer() : 0);
+      return std::clamp(told, -century, century);
+    };
+    const Instant now = BootClock::now();
+    answer.record = {
+        .value = std::string(list[0].text()), .began = now - span(1), .expires = now + span(2)};
   }
   return answer;
 }

@@ -6,7 +6,7 @@ local function read_record(_, record)
     return DONE, {}
   end
   local began, value = match(stored, '^(%-?%d+) (.*)$')
-  return DONE, { value, now() - began }
+  return DONE, { value, now() - began, call('PTTL', record) }
 end
 
 -- The payload is "AGE_MS TTL_MS VALUE", and the id is the holder's.
