@@ -8,6 +8,9 @@
 #include <stdexcept>
 #include <thread>
 
+#include "support/ensemble.hpp"
+#include "support/redis_server.hpp"
+
 namespace dlock::bench {
 namespace {
 
@@ -62,8 +65,8 @@ Application hand_written(std::uint16_t port) {
   };
 }
 
-Application with_dlock(std::uint16_t port, bool awaited) {
-  const Client client(fmt::format("redis://127.0.0.1:{}", port));
+Application with_dlock(const std::string& url, bool awaited) {
+  const Client client(url);
   return [client, awaited](const std::string& name) -> Cycle {
     return [mutex = std::make_shared<Mutex>(client.mutex(name)), awaited](const auto& while_held) {
       Guard guard = mutex->acquire();
@@ -74,19 +77,44 @@ Application with_dlock(std::uint16_t port, bool awaited) {
   };
 }
 
+template <class Server>
+std::vector<Contender> dlock_on(const std::shared_ptr<Server>& server,
+                                const std::function<std::int64_t()>& requests = {}) {
+  return {{.title = "dlock awaited",
+           .connect = [server] { return with_dlock(server->url(), true); },
+           .requests = requests},
+          {.title = "dlock scoped",
+           .connect = [server] { return with_dlock(server->url(), false); },
+           .requests = requests}};
+}
+
+Arena on_redis() {
+  const auto server = std::make_shared<test::RedisServer>();
+  // Commands inside a script are counted by INFO too, so each lock names those that it sends.
+  const auto calls_of = [server](const char* other) {
+    return [server, mark = fmt::format("cmdstat_{}:calls=", other)] {
+      return server->connect().info("cmdstat_evalsha:calls=") + server->connect().info(mark);
+    };
+  };
+  std::vector<Contender> all = dlock_on(server, calls_of("eval"));
+  all.insert(all.begin(), {.title = "hiredis",
+                           .connect = [server] { return hand_written(server->port()); },
+                           .requests = calls_of("set")});
+  return {.contenders = std::move(all), .has_baseline = true, .pinnable = server->process().pid()};
+}
+
+template <class Server>
+Arena on_durable() {
+  return {.contenders =
+              dlock_on(std::make_shared<Server>(typename Server::Options{.durable = true}))};
+}
+
 }  // namespace
 
-std::vector<Contender> contenders() {
-  constexpr std::string_view set = "cmdstat_set:calls=";
-  constexpr std::string_view eval = "cmdstat_eval:calls=";
-  constexpr std::string_view evalsha = "cmdstat_evalsha:calls=";
-  return {{.title = "hiredis", .connect = hand_written, .request_counters = {set, evalsha}},
-          {.title = "dlock awaited",
-           .connect = [](std::uint16_t port) { return with_dlock(port, true); },
-           .request_counters = {eval, evalsha}},
-          {.title = "dlock scoped",
-           .connect = [](std::uint16_t port) { return with_dlock(port, false); },
-           .request_counters = {eval, evalsha}}};
+std::vector<Store> stores() {
+  return {{.title = "redis", .start = on_redis},
+          {.title = "zk", .start = on_durable<test::ZooKeeper>},
+          {.title = "etcd", .start = on_durable<test::Etcd>}};
 }
 
 }  // namespace dlock::bench

@@ -1,5 +1,7 @@
-// The locks that are compared.
+// The locks that are compared, and the servers that they run on.
 #pragma once
+
+#include <sys/types.h>
 
 #include <cstdint>
 #include <functional>
@@ -18,12 +20,23 @@ using Application = std::function<Cycle(const std::string& name)>;
 
 struct Contender {
   std::string_view title;
-  std::function<Application(std::uint16_t port)> connect;
-  /// The entries of INFO that count its requests. Commands inside a script are counted there too.
-  std::vector<std::string_view> request_counters;
+  std::function<Application()> connect;
+  /// How many of its requests the server has had, if the server tells.
+  std::function<std::int64_t()> requests{};
 };
 
-/// The baseline comes first.
-std::vector<Contender> contenders();
+/// A running server. It lasts as long as any of its contenders.
+struct Arena {
+  std::vector<Contender> contenders;
+  bool has_baseline = false;  ///< It is the first.
+  pid_t pinnable = 0;         ///< The server, if all its work is done by one thread.
+};
+
+struct Store {
+  std::string_view title;
+  Arena (*start)();
+};
+
+std::vector<Store> stores();
 
 }  // namespace dlock::bench

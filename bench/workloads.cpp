@@ -9,6 +9,8 @@
 #include <stdexcept>
 #include <thread>
 
+#include "base/descriptor.hpp"
+
 namespace dlock::bench {
 namespace {
 
@@ -69,12 +71,11 @@ Tally work(const Cycle& cycle, bool contended, std::atomic<int>& inside, Clock::
 }
 
 /// One for each thread, connected and warm.
-std::vector<Cycle> prepare(const Workload& workload, const Contender& contender,
-                           std::uint16_t port) {
+std::vector<Cycle> prepare(const Workload& workload, const Contender& contender) {
   std::vector<Cycle> cycles;
   Application application;
   for (std::size_t i = 0; i < workload.threads; ++i) {
-    if (!application || workload.contended) application = contender.connect(port);
+    if (!application || workload.contended) application = contender.connect();
     cycles.push_back(application(fmt::format("bench:{}", workload.contended ? 0 : i)));
     cycles.back()([] {});
   }
@@ -91,12 +92,12 @@ std::vector<Workload> workloads() {
           {.title = "hot", .threads = 8, .contended = true}};
 }
 
-Figures measure(const Workload& workload, const Contender& contender, test::RedisServer& server,
+Figures measure(const Workload& workload, const Contender& contender, pid_t server,
                 std::chrono::duration<double> length) {
-  const Pinned pinned(workload.placement, server.process().pid());
-  const std::vector<Cycle> cycles = prepare(workload, contender, server.port());
-  test::RedisConnection redis = server.connect();
-  redis({"CONFIG", "RESETSTAT"});
+  const Pinned pinned(workload.placement, server);
+  const std::vector<Cycle> cycles = prepare(workload, contender);
+  const auto requests_so_far = [&] { return contender.requests ? contender.requests() : 0; };
+  const std::int64_t requests_before = requests_so_far();
 
   std::atomic<int> inside = 0;
   const auto start = Clock::now();
@@ -113,10 +114,7 @@ Figures measure(const Workload& workload, const Contender& contender, test::Redi
     total += static_cast<double>(tallies.emplace_back(thread.get()).cycles);
   const std::chrono::duration<double> elapsed = Clock::now() - start;
 
-  double requests = 0;
-  for (const std::string_view counter : contender.request_counters) {
-    requests += static_cast<double>(redis.info(counter));
-  }
+  const auto requests = static_cast<double>(requests_so_far() - requests_before);
   const auto [least, most] = std::ranges::minmax(tallies, {}, &Tally::cycles);
   const std::chrono::duration<double, std::milli> longest_wait =
       std::ranges::max(tallies, {}, &Tally::longest_wait).longest_wait;

@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "contenders.hpp"
-#include "support/redis_server.hpp"
 
 namespace dlock::bench {
 
@@ -31,7 +30,7 @@ struct Figures {
 };
 
 /// Throws if two threads were ever inside one lock.
-Figures measure(const Workload& workload, const Contender& contender, test::RedisServer& server,
+Figures measure(const Workload& workload, const Contender& contender, pid_t server,
                 std::chrono::duration<double> length);
 
 }  // namespace dlock::bench

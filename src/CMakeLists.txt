@@ -20,10 +20,15 @@ add_library(dlock STATIC
   core/loop.cpp
   core/loss_notices.cpp
   core/process.cpp
+  core/queue/line.cpp
+  core/queue/queue_worker.cpp
+  core/queue/spelling.cpp
+  core/queue/wave.cpp
   core/session.cpp
   core/store.cpp
   core/timing.cpp
   core/url.cpp
+  core/worker_store.cpp
   recipes/election.cpp
   recipes/fence.cpp
   recipes/lock.cpp
@@ -59,6 +64,12 @@ if(DLOCK_WITH_FILE)
 endif()
 if(DLOCK_WITH_REDIS)
   include(stores/redis/store.cmake)
+endif()
+if(DLOCK_WITH_ZOOKEEPER)
+  include(stores/zk/store.cmake)
+endif()
+if(DLOCK_WITH_ETCD)
+  include(stores/etcd/store.cmake)
 endif()
 if(DLOCK_BUILD_CLI)
   add_subdirectory(cli)

@@ -4,6 +4,7 @@ include(GoogleTest)
 
 add_library(dlock_test_support STATIC
   support/actor.cpp
+  support/ensemble.cpp
   support/faults.cpp
   support/files.cpp
   support/port.cpp
@@ -11,9 +12,12 @@ add_library(dlock_test_support STATIC
   support/proxy.cpp
   support/redis_server.cpp
   support/stores.cpp
-  support/waiting.cpp)
+  support/waiting.cpp
+  support/zk_connection.cpp)
+target_compile_definitions(dlock_test_support PRIVATE THREADED)
 target_include_directories(dlock_test_support PUBLIC .)
-target_link_libraries(dlock_test_support PUBLIC dlock_internal PRIVATE PkgConfig::dlock_hiredis)
+target_link_libraries(dlock_test_support PUBLIC dlock_internal 
+  PRIVATE PkgConfig::dlock_hiredis ${DLOCK_ZOOKEEPER_LIBRARY})
 
 add_executable(dlock_contender support/contender.cpp)
 target_link_libraries(dlock_contender PRIVATE dlock_test_support)
@@ -42,9 +46,14 @@ add_executable(dlock_tests
   conformance/recursive_test.cpp
   conformance/shared_test.cpp
   conformance/standard_locks_test.cpp
+  ensemble/ensemble_test.cpp
+  ensemble/etcd_test.cpp
+  ensemble/zookeeper_test.cpp
   file/file_store_test.cpp
+  interop/etcdctl_test.cpp
   interop/redis_py_test.cpp
   interop/redisson_model_test.cpp
+  interop/zookeeper_peers_test.cpp
   redis/fenced_key_test.cpp
   redis/layout_test.cpp
   redis/network_test.cpp
@@ -54,6 +63,7 @@ add_executable(dlock_tests
   unit/claim_test.cpp
   unit/duration_test.cpp
   unit/fence_test.cpp
+  unit/proof_test.cpp
   unit/url_test.cpp)
 target_link_libraries(dlock_tests PRIVATE dlock_test_support dlock_commands GTest::gtest_main rapidcheck)
 target_compile_definitions(dlock_tests PRIVATE
@@ -68,8 +78,22 @@ add_dependencies(dlock_tests dlock_cli dlock_contender dlock_participant example
 # The tests' own code need not be fast, and optimising it would triple the time to build it.
 target_compile_options(dlock_tests PRIVATE -O0)
 set_target_properties(dlock_tests dlock_test_support PROPERTIES UNITY_BUILD ON)
-gtest_discover_tests(dlock_tests NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
-  PROPERTIES TIMEOUT 180)
+
+# Each test is a process of its own, except on the stores whose servers are slow to start: there the
+# conformance suite runs in a few processes, each with one server.
+set(slow_stores zk etcd)
+set(shards 4)
+math(EXPR last_shard "${shards} - 1")
+foreach(store IN LISTS slow_stores)
+  foreach(shard RANGE ${last_shard})
+    add_test(NAME conformance.${store}.${shard} COMMAND dlock_tests --gtest_brief=1 --gtest_filter=*/${store})
+    set_tests_properties(conformance.${store}.${shard} PROPERTIES TIMEOUT 900 COST 100
+      ENVIRONMENT "GTEST_TOTAL_SHARDS=${shards};GTEST_SHARD_INDEX=${shard}")
+  endforeach()
+endforeach()
+list(JOIN slow_stores ":*/" sharded)
+gtest_discover_tests(dlock_tests TEST_FILTER "-*/${sharded}" NO_PRETTY_VALUES
+  DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 180)
 
 add_test(NAME package.installs_and_links
   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/check ${PROJECT_BINARY_DIR}

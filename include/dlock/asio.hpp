@@ -41,7 +41,7 @@ struct AsioCalls {
 /// Learns of a context's end, after which nothing may be posted to it.
 class AsioService final : public asio::execution_context::service {
  public:
-  static inline asio::execution_context::id id;
+  static inline asio::execution_context::id id;  // NOLINT(cert-err58-cpp): it is empty.
   explicit AsioService(asio::execution_context& context) : service(context) {}
 
   [[nodiscard]] const std::shared_ptr<AsioCalls>& calls() const { return calls_; }

@@ -27,6 +27,7 @@ class Session;
 struct ClientOptions {
   /// How long the store keeps a claim that is not renewed, which is what a crash costs the others.
   /// From 100 ms to 24 h. Keep it far above the store's round trip and the process's pauses.
+  /// ZooKeeper and etcd may give another, which is then used, with a warning.
   std::chrono::milliseconds lease = std::chrono::seconds(30);
 
   /// How long before its lease runs out a holder that cannot renew is told. From 1 ms to half the
@@ -70,6 +71,7 @@ class Client {
   /// connects to no server: the first call that needs the store does.
   ///
   ///   mem://NAME     file:///DIR     redis://[[USER]:PASSWORD@]HOST[:PORT][/DB][?prefix=TEXT]
+  ///   zk://HOST:PORT,HOST:PORT/ROOT  etcd://HOST:PORT,HOST:PORT/PREFIX
   explicit Client(std::string_view url, ClientOptions options = {});
 
   // These send nothing. A name is 1 to 255 bytes of UTF-8 without control characters, compared

@@ -50,12 +50,12 @@ struct AsioAdapter;
 
 /// Calls `start` with a stop token and a callback, now or when the completion token says so.
 template <class... Results, class Start, class Completion>
-auto begin_call(Start start, const std::stop_token& cancel, Completion&& completion) {
+auto begin_call(Start&& start, const std::stop_token& cancel, Completion&& completion) {
   using Plain = std::decay_t<Completion>;
   if constexpr (PlainCallback<Plain, Results...>) {
     start(cancel, make_callback<Results...>(std::forward<Completion>(completion)));
   } else {
-    return AsioAdapter<Plain>::template begin<Results...>(std::move(start), cancel,
+    return AsioAdapter<Plain>::template begin<Results...>(std::forward<Start>(start), cancel,
                                                           std::forward<Completion>(completion));
   }
 }

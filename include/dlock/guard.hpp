@@ -65,6 +65,10 @@ class Guard {
   /// For how much longer nobody else can be granted the lock, even if no renewal succeeds.
   [[nodiscard]] std::chrono::nanoseconds valid_for() const noexcept;
 
+  /// How much of valid_for() is left, at the least, when a lease that runs out is reported. It is
+  /// ClientOptions::notice, fitted to the lease that the store gave.
+  [[nodiscard]] std::chrono::nanoseconds notice() const noexcept;
+
   /// Fires when the lock is lost. Its callbacks run on a thread of the library and may call into
   /// dlock; a slow one delays no renewal and no other guard's notice.
   [[nodiscard]] std::stop_token stop_token() const;

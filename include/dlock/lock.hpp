@@ -85,6 +85,8 @@ class Lock : public detail::Acquirable<Lock> {
  public:
   [[nodiscard]] std::string_view name() const noexcept;
 
+  // NOLINTBEGIN(modernize-use-nodiscard): with a plain callback there is no result.
+
   /// Calls done(ErrorCode, Guard). After an error the guard is empty.
   template <class Completion>
   auto async_acquire(const std::stop_token& cancel, Completion&& done) const {
@@ -115,6 +117,8 @@ class Lock : public detail::Acquirable<Lock> {
   auto async_try_acquire(std::chrono::duration<Rep, Period> wait, Completion&& done) const {
     return async_try_acquire(wait, {}, std::forward<Completion>(done));
   }
+
+  // NOLINTEND(modernize-use-nodiscard)
 
  private:
   friend struct detail::LockState;

@@ -16,8 +16,7 @@ namespace dlock::cli {
 
 using detail::Instant;
 
-Guardian::Guardian(const std::vector<std::string>& command, detail::Duration notice)
-    : strangers_(children()) {
+Guardian::Guardian(const std::vector<std::string>& command) : strangers_(children()) {
   adopt_orphans();
   std::array<int, 2> ends{};
   detail::checked(::socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()),
@@ -27,7 +26,7 @@ Guardian::Guardian(const std::vector<std::string>& command, detail::Duration not
   pid_ = detail::checked(::fork(), "fork");
   if (pid_ == 0) {
     socket_ = {};
-    be_guardian(other_end, command, notice);
+    be_guardian(other_end, command);
   }
 }
 
@@ -45,10 +44,11 @@ bool Guardian::send(const Order& order, const std::string& payload) {
   return ::send(socket_.get(), message.data(), message.size(), MSG_DONTWAIT | MSG_NOSIGNAL) >= 0;
 }
 
-void Guardian::start(const std::vector<std::string>& variables, Instant valid_until) {
+void Guardian::start(const std::vector<std::string>& variables, Instant valid_until,
+                     detail::Duration notice) {
   std::string payload;
   for (const std::string& variable : variables) payload.append(variable).push_back('\0');
-  if (!send({.kind = Order::Kind::start, .valid_until = valid_until}, payload)) {
+  if (!send({.kind = Order::Kind::start, .valid_until = valid_until, .notice = notice}, payload)) {
     throw std::runtime_error("the guardian process died, so the command was not started");
   }
 }

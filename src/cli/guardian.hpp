@@ -21,13 +21,14 @@ class Guardian {
  public:
   /// Forks, so this process must have no other thread yet. The guardian inherits, and keeps until
   /// the tree is gone, the kernel lock by which a file store knows that the client lives.
-  Guardian(const std::vector<std::string>& command, detail::Duration notice);
+  explicit Guardian(const std::vector<std::string>& command);
   Guardian(const Guardian&) = delete;
   Guardian& operator=(const Guardian&) = delete;
   /// Stops the command if it still runs, and waits for the guardian.
   ~Guardian();
 
-  void start(const std::vector<std::string>& variables, detail::Instant valid_until);
+  void start(const std::vector<std::string>& variables, detail::Instant valid_until,
+             detail::Duration notice);
   void extend(detail::Instant valid_until);
   void pass_on(Signals::Received signal);
   void stop();

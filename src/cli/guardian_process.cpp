@@ -27,14 +27,12 @@ using detail::Duration;
 using detail::Instant;
 
 /// Waits for the order to start. Nothing if dlock ended without giving it.
-std::optional<std::vector<std::string>> await_start(int socket, Instant& valid_until) {
+std::optional<std::vector<std::string>> await_start(int socket, Order& order) {
   const auto size = ::recv(socket, nullptr, 0, MSG_PEEK | MSG_TRUNC);
   if (size < static_cast<ssize_t>(sizeof(Order))) return std::nullopt;
   std::string message(static_cast<std::size_t>(size), '\0');
   detail::checked(::recv(socket, message.data(), message.size(), 0), "recv");
-  Order order;
   std::memcpy(&order, message.data(), sizeof order);
-  valid_until = order.valid_until;
   const auto variables = detail::split(std::string_view(message).substr(sizeof order), '\0');
   return std::vector<std::string>(variables.begin(), variables.end());
 }
@@ -101,7 +99,7 @@ Ending guard(int socket, std::vector<std::string> command, std::vector<std::stri
 
 }  // namespace
 
-void be_guardian(const Descriptor& socket, std::vector<std::string> command, Duration notice) {
+void be_guardian(const Descriptor& socket, std::vector<std::string> command) {
   // Not "dlock", so that `pkill -9 dlock` leaves it to do its work.
   prctl(PR_SET_NAME, "lock-guardian");
   sigset_t all;
@@ -110,10 +108,11 @@ void be_guardian(const Descriptor& socket, std::vector<std::string> command, Dur
 
   Ending ending;
   try {
-    Instant valid_until{};
-    auto variables = await_start(socket.get(), valid_until);
+    Order start;
+    auto variables = await_start(socket.get(), start);
     if (!variables) std::_Exit(0);
-    ending = guard(socket.get(), std::move(command), *std::move(variables), valid_until, notice);
+    ending = guard(socket.get(), std::move(command), *std::move(variables), start.valid_until,
+                   start.notice);
   } catch (const std::exception& error) {
     say(error.what());
     std::_Exit(exit_code::cannot_run);  // dlock takes over whatever was started.

@@ -23,6 +23,7 @@ struct Order {
   Kind kind = Kind::stop;
   std::int32_t signal = 0;
   detail::Instant valid_until{};
+  detail::Duration notice{};  ///< For start.
 };
 
 /// From the guardian to dlock, once the command's tree is gone.
@@ -34,7 +35,6 @@ struct Ending {
 };
 
 /// The whole life of the guardian process.
-[[noreturn]] void be_guardian(const detail::Descriptor& socket, std::vector<std::string> command,
-                              detail::Duration notice);
+[[noreturn]] void be_guardian(const detail::Descriptor& socket, std::vector<std::string> command);
 
 }  // namespace dlock::cli

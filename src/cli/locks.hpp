@@ -27,13 +27,14 @@ class Locks {
   Locks(const Arguments& arguments, const std::function<ClientOptions(std::size_t)>& options);
 
   /// Waits as the arguments say, and calls `work` while the locks are held. Throws Error.
-  Result hold(const Work& work, const std::stop_token& cancel) const;
+  [[nodiscard]] Result hold(const Work& work, const std::stop_token& cancel) const;
 
   [[nodiscard]] const Client& client(std::size_t store) const { return clients_[store]; }
 
  private:
-  Result hold_all(const Work& work, const std::stop_token& cancel) const;
-  Result hold_once(const Once& once, const Work& work, const std::stop_token& cancel) const;
+  [[nodiscard]] Result hold_all(const Work& work, const std::stop_token& cancel) const;
+  [[nodiscard]] Result hold_once(const Once& once, const Work& work,
+                                 const std::stop_token& cancel) const;
   [[nodiscard]] std::vector<Token> reentered(const std::stop_token& cancel) const;
   [[nodiscard]] Grant grant(const Guard* guard, std::vector<Token> tokens) const;
 

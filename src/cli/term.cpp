@@ -25,9 +25,8 @@ class Term {
       : arguments_(&arguments),
         signals_(&signals),
         reporter_(&reporter),
-        notice_(arguments.client.lease / 6),
         locks_(arguments, [this](std::size_t store) { return client_options(store); }),
-        guardian_(std::in_place, arguments.command, notice_) {}
+        guardian_(std::in_place, arguments.command) {}
 
   Outcome serve() {
     Poll poll({signals_->descriptor(), wakeup_.descriptor()});
@@ -52,7 +51,6 @@ class Term {
  private:
   ClientOptions client_options(std::size_t store) {
     ClientOptions options = arguments_->client;
-    options.notice = notice_;
     options.observer = [this, store](const Event& event) {
       reporter_->observe(event, store);
       if (event.kind == Event::Kind::waiting) wakeup_.ring();
@@ -90,9 +88,10 @@ class Term {
 
   Ending run_command(const Grant& grant) {
     Guardian& guardian = *guardian_;  // NOLINT(bugprone-unchecked-optional-access)
+    const Duration notice = grant.guard ? grant.guard->notice() : arguments_->client.lease / 6;
     // After re-entry the enclosing guardian watches the lock, which leaves --max-hold to ours.
     const auto max_hold = arguments_->lock.max_hold;
-    const Instant cap = max_hold ? BootClock::now() + *max_hold + notice_ : detail::never;
+    const Instant cap = max_hold ? BootClock::now() + *max_hold + notice : detail::never;
     const auto valid_until = [&] {
       const Instant now = BootClock::now();  // Read first, so that a pause can only err early.
       return grant.guard ? now + grant.guard->valid_for() : cap;
@@ -101,7 +100,7 @@ class Term {
     const std::stop_callback on_loss(lost, [this] { wakeup_.ring(); });
     Poll poll({signals_->descriptor(), wakeup_.descriptor(), guardian.descriptor()});
 
-    guardian.start(grant.variables, valid_until());
+    guardian.start(grant.variables, valid_until(), notice);
     for (;;) {
       wakeup_.clear();
       while (const auto signal = next_signal()) guardian.pass_on(*signal);
@@ -110,9 +109,9 @@ class Term {
       if (const auto ending = guardian.ending()) return *ending;
       // Look more often as the guardian's notice nears, so that a late renewal still reaches it.
       const Instant now = BootClock::now();
-      const Duration to_notice = deadline - notice_ - now;
-      poll.wait_until(now + (to_notice > 0s ? std::clamp<Duration>(to_notice / 2, 1ms, notice_ / 2)
-                                            : notice_ / 8));
+      const Duration to_notice = deadline - notice - now;
+      poll.wait_until(now + (to_notice > 0s ? std::clamp<Duration>(to_notice / 2, 1ms, notice / 2)
+                                            : notice / 8));
     }
   }
 
@@ -128,7 +127,6 @@ class Term {
   const Arguments* arguments_;
   Signals* signals_;
   Reporter* reporter_;
-  std::chrono::milliseconds notice_;
   Outcome outcome_;
   Wakeup wakeup_;
   std::stop_source cancel_;

@@ -52,6 +52,10 @@ Instant Claim::surely_dead_at() const {
   return attempt_.last_renewed + timing_->lease + timing_->lease / 100 + timing_->reply_timeout;
 }
 
+Instant Claim::renew_at() const {
+  return timing_->renewal_after(attempt_.confirmed, attempt_.last_renewed);
+}
+
 Instant Claim::send_at() const {
   switch (phase_) {
     case Phase::leaving:
@@ -68,7 +72,7 @@ Instant Claim::send_at() const {
   if (attempt_.in_flight) return never;
   if (failures_ > 0 || phase_ == Phase::asking || phase_ == Phase::confirming) return retry_at_;
   if (attempt_.look_again) return at_once;
-  const Instant renewal = timing_->renewal_after(attempt_.confirmed);
+  const Instant renewal = renew_at();
   return phase_ == Phase::waiting && first_in_line_ ? std::min(renewal, check_at_) : renewal;
 }
 
@@ -130,7 +134,7 @@ Claim::Step Claim::send(Instant now) {
     // An earlier enqueue may have arrived, in which case an attempt finds it and says `queued`.
     verb = now >= wait_until_ ? Verb::attempt : Verb::enqueue;
     ++attempt_.creations;
-  } else if (phase_ == Phase::waiting && now < timing_->renewal_after(attempt_.confirmed)) {
+  } else if (phase_ == Phase::waiting && now < renew_at()) {
     verb = Verb::check;
   }
   if (renews(verb)) attempt_.last_renewed = now;
@@ -167,7 +171,7 @@ void Claim::on_answer(Instant now, Verb verb, const Answer& answer) {
     phase_ = Phase::over;
     return;
   }
-  if (!std::exchange(reached_, true)) wait_until_ = std::max(wait_until_, now);
+  on_reached(now);
   failures_ = 0;
   failure_.reset();
   retry_at_ = at_once;
@@ -188,6 +192,10 @@ void Claim::on_answer(Instant now, Verb verb, const Answer& answer) {
     attempt_.confirmed = confirmed;
     on_answer_to_waiter(now, answer);
   }
+}
+
+void Claim::on_reached(Instant now) {
+  if (!std::exchange(reached_, true)) wait_until_ = std::max(wait_until_, now);
 }
 
 void Claim::on_answer_to_waiter(Instant now, const Answer& answer) {
@@ -277,9 +285,10 @@ void Claim::on_grant(Instant now, Token token) {
 }
 
 void Claim::grant_or_confirm(Instant now, Token token) {
-  if (now - attempt_.confirmed > timing_->usable() / 2) {
-    phase_ = Phase::confirming;
-    hurry(now);
+  if (now - attempt_.confirmed > (timing_->usable() + timing_->lag) / 2) {
+    const bool again = std::exchange(phase_, Phase::confirming) == Phase::confirming;
+    retry_at_ =
+        again ? now + std::min<Duration>(timing_->lease / 50, std::chrono::milliseconds(100)) : now;
     return;
   }
   phase_ = Phase::holding;

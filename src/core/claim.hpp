@@ -61,6 +61,8 @@ class Claim {
                           bool reached);
 
   void on_answer(Instant now, Verb verb, const Answer& answer);
+  /// The store has answered this client, so the connect timeout no longer applies.
+  void on_reached(Instant now);
   void on_grant(Instant now, Token token);
   /// Asks the store where the claim stands, and repeats a failed request, without further delay.
   void hurry(Instant now);
@@ -102,6 +104,7 @@ class Claim {
   [[nodiscard]] bool acquiring() const { return phase_ <= Phase::leaving; }
   [[nodiscard]] Instant give_up_at() const;
   [[nodiscard]] Instant surely_dead_at() const;
+  [[nodiscard]] Instant renew_at() const;
   [[nodiscard]] Instant send_at() const;
 
   void check_deadlines(Instant now);

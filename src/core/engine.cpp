@@ -135,7 +135,13 @@ Engine::Entry* Engine::find(ClaimId id) {
 }
 
 void Engine::on_answer(const Request& request, Answer answer) {
-  if (!reached_ && answer.status != Status::failed) reached_ = true;
+  if (!reached_ && answer.status != Status::failed) {
+    reached_ = true;
+    for (auto& [ticket, other] : entries_) {
+      other.claim.on_reached(host_->now());
+      schedule(other);
+    }
+  }
   Entry* const entry = find(request.claim->id);
   if (entry == nullptr) return;
   const Instant now = host_->now();
@@ -167,6 +173,16 @@ void Engine::on_doubt(Doubt doubt) {
   for (auto& [ticket, entry] : entries_) {
     if (doubt == Doubt::waiters && entry.hold) continue;
     entry.claim.hurry(now);
+    schedule(entry);
+  }
+}
+
+void Engine::on_lease(Duration lease, Duration lag) {
+  timing_.adopt(lease, lag);
+  for (auto& [ticket, entry] : entries_) {
+    Claim& claim = entry.claim;
+    if (claim.phase() == Claim::Phase::holding)
+      entry.hold->extend(claim.notice_at(), claim.valid_until());
     schedule(entry);
   }
 }

@@ -84,6 +84,7 @@ class Engine final : public StoreListener {
   void on_grant(ClaimId id, Token token) override;
   void on_hint(std::string_view name) override;
   void on_doubt(Doubt doubt) override;
+  void on_lease(Duration lease, Duration lag) override;
   void on_warning(std::string_view name, std::string message) override;
 
  private:

@@ -24,6 +24,7 @@ class Grant {
 
   [[nodiscard]] virtual std::string_view name() const noexcept = 0;
   [[nodiscard]] virtual Token token() const noexcept = 0;
+  [[nodiscard]] virtual Duration notice() const noexcept = 0;
   /// Empty for a single lock.
   [[nodiscard]] virtual std::span<const Guard> members() const noexcept { return {}; }
   /// Whether this is a forked child's copy, of which nothing below may be called.

@@ -50,6 +50,10 @@ std::chrono::nanoseconds Guard::valid_for() const noexcept {
   return std::max(until - detail::BootClock::now(), detail::Duration::zero());
 }
 
+std::chrono::nanoseconds Guard::notice() const noexcept {
+  return grant_ ? grant_->notice() : detail::Duration::zero();
+}
+
 std::stop_token Guard::stop_token() const {
   if (ours()) return grant_->stop_token();
   std::stop_source stopped;

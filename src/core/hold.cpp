@@ -7,7 +7,11 @@ namespace dlock::detail {
 
 Hold::Hold(std::shared_ptr<const ClaimSpec> claim, Token token, Instant notice_at,
            Instant valid_until)
-    : claim_(std::move(claim)), token_(token), notice_at_(notice_at), valid_until_(valid_until) {}
+    : claim_(std::move(claim)),
+      token_(token),
+      notice_(valid_until - notice_at),
+      notice_at_(notice_at),
+      valid_until_(valid_until) {}
 
 bool Hold::held(Instant now) {
   // The loop may be about to extend the deadline on an answer that came just in time. Whichever of

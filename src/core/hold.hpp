@@ -18,6 +18,7 @@ class Hold {
 
   [[nodiscard]] const ClaimSpec& claim() const { return *claim_; }
   [[nodiscard]] Token token() const { return token_; }
+  [[nodiscard]] Duration notice() const { return notice_; }
   [[nodiscard]] Instant valid_until() const { return valid_until_.load(); }
 
   /// Once this has said no, it never says yes again, and extend() fails.
@@ -45,6 +46,7 @@ class Hold {
 
   std::shared_ptr<const ClaimSpec> claim_;
   Token token_;
+  Duration notice_;
   std::atomic<Instant> notice_at_;
   std::atomic<Instant> valid_until_;
   std::atomic<Release> outcome_ = Release::unknown;

@@ -101,6 +101,7 @@ class Session::SingleGrant final : public Grant {
   [[nodiscard]] ClaimId id() const { return hold_->claim().id; }
   [[nodiscard]] std::string_view name() const noexcept override { return hold_->claim().name; }
   [[nodiscard]] Token token() const noexcept override { return hold_->token(); }
+  [[nodiscard]] Duration notice() const noexcept override { return hold_->notice(); }
   [[nodiscard]] bool inherited() const noexcept override { return session_->inherited(); }
   bool held() noexcept override { return hold_->held(BootClock::now()); }
   Instant valid_until() noexcept override { return hold_->valid_until(); }
@@ -132,6 +133,7 @@ class Session::SingleGrant final : public Grant {
                        start);
   }
 
+  // NOLINTNEXTLINE(bugprone-exception-escape): only for want of memory.
   void let_go() noexcept override {
     if (const auto was_held = hold_->let_go(BootClock::now())) {
       session_->loop_->run([engine = &session_->engine_, ticket = id().ticket,
@@ -175,7 +177,7 @@ Session::Session(const StoreOpener& open_store, ClientOptions options, std::uint
   }
 }
 
-Session::~Session() {
+Session::~Session() {  // NOLINT(bugprone-exception-escape): only for want of memory.
   if (loop_->started()) {
     Loop::Waiter closer;
     loop_->run_until(

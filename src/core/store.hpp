@@ -133,6 +133,9 @@ class StoreListener {
   virtual void on_hint(std::string_view name) = 0;
   /// The claims in doubt should all be looked at.
   virtual void on_doubt(Doubt doubt) = 0;
+  /// The lease that the store really gives, and its Timing::lag. Comes before any answer that rests
+  /// on it, and after the first time it never grows.
+  virtual void on_lease(Duration lease, Duration lag) = 0;
   virtual void on_warning(std::string_view name, std::string message) = 0;
 };
 

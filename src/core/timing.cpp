@@ -28,17 +28,25 @@ Timing::Timing(const ClientOptions& options)
       notice(within("notice", options.notice.value_or(options.lease / 6), 1ms, options.lease / 2,
                     "1ms to half the lease")),
       connect_timeout(within("connect timeout", options.connect_timeout, 1ms, 24h, "1ms to 24h")),
-      reply_timeout(within("reply timeout", options.reply_timeout, 1ms, 24h, "1ms to 24h")) {}
+      reply_timeout(within("reply timeout", options.reply_timeout, 1ms, 24h, "1ms to 24h")),
+      chosen_notice_(options.notice) {}
+
+void Timing::adopt(Duration given_lease, Duration given_lag) {
+  lease = given_lease;
+  lag = given_lag;
+  notice = std::min(chosen_notice_.value_or(lease / 6), (lease - lag) / 2);
+}
 
 Duration Timing::validity() const {
   return lease - lease / 100 - 2ms;
 }
 
-Instant Timing::renewal_after(Instant confirmed) const {
+Instant Timing::renewal_after(Instant confirmed, Instant asked) const {
   // Somewhat under a third of the lease, so that the answer too arrives within that third.
   const Duration interval = std::min(lease * 3 / 10, usable() * 2 / 5);
   const Duration tick = std::min<Duration>(interval / 8, 100ms);
-  return next_tick(confirmed + interval - tick, tick);
+  // A confirmation that lags is due again as soon as it comes.
+  return next_tick(std::max(confirmed + interval, asked + interval / 3) - tick, tick);
 }
 
 Instant Timing::retry_after(Instant now, unsigned failures) const {

@@ -15,6 +15,11 @@ struct Timing {
   Duration notice;
   Duration connect_timeout;
   Duration reply_timeout;
+  /// How far back from its request a confirmation counts, where that is not nothing.
+  Duration lag{};
+
+  /// Takes over what the store has decided, and fits the notice to it.
+  void adopt(Duration given_lease, Duration given_lag);
 
   /// The part of a lease that the store's clock surely grants, though it runs 1 % fast and rounds
   /// to milliseconds.
@@ -23,8 +28,8 @@ struct Timing {
   /// How long after a confirmation a guard reads as held.
   [[nodiscard]] Duration usable() const { return validity() - notice; }
 
-  /// When to renew a claim that was last confirmed as of `confirmed`.
-  [[nodiscard]] Instant renewal_after(Instant confirmed) const;
+  /// When to renew a claim that was last confirmed as of `confirmed`, and last renewed at `asked`.
+  [[nodiscard]] Instant renewal_after(Instant confirmed, Instant asked) const;
 
   /// When to repeat a request that has now failed `failures` times in a row.
   [[nodiscard]] Instant retry_after(Instant now, unsigned failures) const;
@@ -35,6 +40,9 @@ struct Timing {
   /// How long a connection may owe an answer before it is replaced. It leaves time to repeat a
   /// renewal before the loss notice, and any other request before its caller gives up.
   [[nodiscard]] Duration silence_limit() const;
+
+ private:
+  std::optional<Duration> chosen_notice_;
 };
 
 /// Throws Errc::invalid_argument unless `span` is from 1 ms to 10 years.

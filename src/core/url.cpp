@@ -1,6 +1,7 @@
 #include "core/url.hpp"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -161,6 +162,31 @@ Credentials Url::credentials(const std::string& fallback) const {
         "USER:PASSWORD@HOST, or USER:@HOST for a user without a password");
   }
   return result;
+}
+
+std::optional<std::pair<std::string, std::string>> Url::login(const std::string& fallback) const {
+  const Credentials given = credentials(user_info_ ? fallback : "");
+  if (given.user.empty() && !given.password) return std::nullopt;
+  if (given.user.empty() || !given.password) {
+    refuse_url(fmt::format("{}:// takes a user and a password together; write USER:PASSWORD@HOST",
+                           scheme_));
+  }
+  return std::pair(given.user, *given.password);
+}
+
+TlsFiles Url::tls_files() const {
+  auto options = all_options();
+  TlsFiles files{
+      .ca = options["ca_file"], .certificate = options["cert_file"], .key = options["key_file"]};
+  if (files.certificate.empty() != files.key.empty())
+    refuse_url("give cert_file and key_file together");
+  for (const std::string& path : {files.ca, files.certificate, files.key}) {
+    if (path.empty() || ::access(path.c_str(), R_OK) == 0) continue;
+    const int error = errno;
+    refuse_url(fmt::format("cannot read {}: {}; check its path and its rights", quote(path),
+                           describe_errno(error)));
+  }
+  return files;
 }
 
 std::string Url::path() const {

@@ -27,6 +27,13 @@ struct Credentials {
   std::optional<std::string> password;
 };
 
+/// From ?ca_file=, ?cert_file= and ?key_file=. Each is empty, or a file that can be read.
+struct TlsFiles {
+  std::string ca, certificate, key;
+
+  [[nodiscard]] bool any() const { return !ca.empty() || !key.empty(); }
+};
+
 /// A store's URL: SCHEME://[[USER][:PASSWORD]@]HOST[:PORT][,HOST[:PORT]...][/PATH][?KEY=VALUE&...].
 /// No library that parses URLs takes a list of hosts, so this one is ours.
 class Url {
@@ -46,6 +53,13 @@ class Url {
   /// The password is the URL's own or that in the file named by `?password_file=`; failing these it
   /// is `fallback`, unless that is empty.
   [[nodiscard]] Credentials credentials(const std::string& fallback) const;
+
+  /// The user and the password, for a store that takes both or neither. Without a user, `fallback`
+  /// is taken to be meant for another store.
+  [[nodiscard]] std::optional<std::pair<std::string, std::string>> login(
+      const std::string& fallback) const;
+
+  [[nodiscard]] TlsFiles tls_files() const;
 
   /// Decoded; empty, or with its leading slash.
   [[nodiscard]] std::string path() const;

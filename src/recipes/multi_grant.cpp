@@ -29,6 +29,10 @@ class MultiGrant final : public Grant {
   [[nodiscard]] std::span<const Guard> members() const noexcept override { return members_; }
   [[nodiscard]] bool inherited() const noexcept override { return grants_[0]->inherited(); }
 
+  [[nodiscard]] Duration notice() const noexcept override {
+    return std::ranges::min(grants_, {}, &Grant::notice)->notice();
+  }
+
   bool held() noexcept override { return std::ranges::all_of(grants_, &Grant::held); }
 
   Instant valid_until() noexcept override {

@@ -6,9 +6,11 @@
 #include "base/text.hpp"
 #include "core/store_context.hpp"
 #include "core/url.hpp"
+#include "stores/etcd/etcd_store.hpp"
 #include "stores/file/file_store.hpp"
 #include "stores/mem/mem_store.hpp"
 #include "stores/redis/redis_store.hpp"
+#include "stores/zk/zk_store.hpp"
 
 namespace dlock::detail {
 namespace {
@@ -21,6 +23,12 @@ struct Scheme {
 constexpr std::array schemes = {
 #ifdef DLOCK_WITH_REDIS
     Scheme{.name = "redis", .open = redis::open},
+#endif
+#ifdef DLOCK_WITH_ZOOKEEPER
+    Scheme{.name = "zk", .open = zk::open},
+#endif
+#ifdef DLOCK_WITH_ETCD
+    Scheme{.name = "etcd", .open = etcd::open},   Scheme{.name = "etcds", .open = etcd::open},
 #endif
 #ifdef DLOCK_WITH_FILE
     Scheme{.name = "file", .open = file::open},

@@ -235,5 +235,19 @@ TEST_P(FaultsTest, ARequestThatWasGivenUpAndArrivesAfterTheReleaseIsSweptAway) {
   EXPECT_TRUE(bob.take("job").held());
 }
 
+TEST_P(FaultsTest, TheConnectTimeoutEndsForEveryCallWithTheFirstAnswer) {
+  const Actor alice = faulty(long_lease, {.connect_timeout = 3s});
+  faults.set_rule([](const detail::Request& request) {
+    return request.claim->name == "slow" ? Fate::request_lost : Fate::arrives;
+  });
+  Waiting slow(
+      [&](const std::stop_token& stop) { return alice.client.mutex("slow").acquire(stop); });
+  alice.events.await(Kind::retrying);
+  const Guard guard = alice.take("job");
+  EXPECT_FALSE(bob.client.mutex("job").try_acquire(3s));
+  faults.heal();
+  EXPECT_TRUE(slow.get().held());
+}
+
 }  // namespace
 }  // namespace dlock::test

@@ -59,10 +59,7 @@ TEST_P(MutexTest, AHoldAndAPlaceInTheQueueOutlastSeveralLeases) {
   Waiting second = bob.queue_for("job");
   const Waiting third = carol.queue_for("job");
 
-  ASSERT_TRUE(eventually([&] {
-    const auto renewals = alice.events.of(Kind::renewed);
-    return !renewals.empty() && renewals.back().elapsed > 3 * short_lease;
-  }));
+  alice.events.await_held_for(3 * short_lease);
   EXPECT_TRUE(guard.held());
   EXPECT_FALSE(guard.stop_token().stop_requested());
   EXPECT_FALSE(second.done());

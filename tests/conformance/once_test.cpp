@@ -90,7 +90,7 @@ TEST_P(OnceTest, ARunThatOutlastsKeepCountsForThoseWhoCameInTimeOnly) {
   alice.client.once("job", keep).run([&](const Guard&) {
     waiter = std::async(std::launch::async,
                         [&] { return bob.client.once("job", keep).run(returning("waiter")); });
-    alice.events.await(Event::Kind::renewed, 5);  // Longer than `keep`.
+    alice.events.await_held_for(keep + 1s);
     return "first";
   });
   EXPECT_EQ(waiter.get().value, "first");
@@ -151,10 +151,7 @@ TEST_P(OnceTest, ARunWithAShortKeepDoesNotCutShortTheRecordForALongOne) {
   const Once forced = alice.client.once("job", 1ms);
   EXPECT_TRUE(eventually([&] { return forced.run(returning("forced")).ran; }));
   const Guard clock = alice.take("clock");
-  await("three leases", [&] {
-    const auto renewals = alice.events.of(Event::Kind::renewed);
-    return !renewals.empty() && renewals.back().elapsed > 3 * short_lease;
-  });
+  alice.events.await_held_for(5 * short_lease / 2);
   EXPECT_EQ(hers.run(returning("again")).value, "forced");
 }
 

@@ -152,7 +152,9 @@ TEST_P(OneProcessTest, AForkedChildDoesNothingToItsParentsLockAndEnds) {
   EXPECT_EQ(parent.await_line("child released: "), "lost");
   EXPECT_EQ(parent.await_line("child refused: "), "true");
 #ifndef __SANITIZE_THREAD__
-  EXPECT_EQ(parent.await_line("child's own client: "), "held");
+  const std::string own = parent.await_line("child's own client: ");
+  EXPECT_TRUE(GetParam().no_client_after_fork.empty() ? own == "held" : contains(own, "fork"))
+      << own;
 #endif
   EXPECT_EQ(parent.await_line("child ended: "), "0") << parent.errors();
   EXPECT_EQ(ask(parent, "release", "released: "), "held");

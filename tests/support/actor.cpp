@@ -37,6 +37,13 @@ Event Recorder::await(Event::Kind kind, std::size_t count) const {
   return of(kind)[count - 1];
 }
 
+void Recorder::await_held_for(std::chrono::nanoseconds span) const {
+  test::await("a long hold", [&] {
+    const auto renewals = of(Event::Kind::renewed);
+    return !renewals.empty() && renewals.back().elapsed > span;
+  });
+}
+
 Waiting::Waiting(std::function<Guard(std::stop_token)> acquire)
     : result_(std::async(std::launch::async, std::move(acquire), cancel_.get_token())) {}
 

@@ -27,6 +27,8 @@ class Recorder {
   [[nodiscard]] std::vector<Event> of(Event::Kind kind) const;
   /// Waits for the `count`th event of this kind, and returns it.
   Event await(Event::Kind kind, std::size_t count = 1) const;  // NOLINT(modernize-use-nodiscard)
+  /// Waits for the renewal of a lock that has been held for that long.
+  void await_held_for(std::chrono::nanoseconds span) const;
 
  private:
   struct State {

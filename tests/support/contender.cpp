@@ -62,8 +62,12 @@ void be_child([[maybe_unused]] const std::string& url, Mutex& mutex, Guard& guar
   say(fmt::format("child refused: {}", error_of([&] { mutex.lock(); }).code() == Errc::misuse));
   mutex.unlock();
 #ifndef __SANITIZE_THREAD__  // It cannot start a thread in the child of a process that has some.
-  say(fmt::format("child's own client: {}",
-                  spelling(Client(url).mutex("other").acquire().release())));
+  try {
+    const Release outcome = Client(url).mutex("other").acquire().release();
+    say(fmt::format("child's own client: {}", spelling(outcome)));
+  } catch (const Error& error) {
+    say(fmt::format("child's own client: {}", error.what()));
+  }
 #endif
 }
 

@@ -56,7 +56,7 @@ class Faults::Store final : public detail::Store, private detail::StoreListener 
 
   /// With no fate, the client knows nothing of the request.
   void forward(Request request, std::optional<Fate> fate) {
-    fates_.push_back(fate);
+    fates_[{request.claim->id, request.verb}].push_back(fate);
     real_->submit(std::move(request));
   }
 
@@ -85,8 +85,10 @@ class Faults::Store final : public detail::Store, private detail::StoreListener 
   }
 
   void on_answer(const Request& request, Answer answer) override {
-    const std::optional<Fate> fate = fates_.front();
-    fates_.pop_front();
+    const auto fates = fates_.find({request.claim->id, request.verb});
+    const std::optional<Fate> fate = fates->second.front();
+    fates->second.pop_front();
+    if (fates->second.empty()) fates_.erase(fates);
     if (fate) pass_answer(request, *fate == Fate::arrives ? answer : no_answer());
     const std::scoped_lock lock(state_->mutex);
     ++state_->served[request.verb];
@@ -100,6 +102,9 @@ class Faults::Store final : public detail::Store, private detail::StoreListener 
   void on_doubt(detail::Doubt doubt) override {
     if (!muted()) client_->on_doubt(doubt);
   }
+  void on_lease(detail::Duration lease, detail::Duration lag) override {
+    client_->on_lease(lease, lag);
+  }
   void on_warning(std::string_view name, std::string message) override {
     client_->on_warning(name, std::move(message));
   }
@@ -107,7 +112,7 @@ class Faults::Store final : public detail::Store, private detail::StoreListener 
   std::shared_ptr<State> state_;
   StoreListener* client_;
   std::vector<Request> lost_;
-  std::deque<std::optional<Fate>> fates_;
+  std::map<std::pair<detail::ClaimId, Verb>, std::deque<std::optional<Fate>>> fates_;
   std::unique_ptr<detail::Store> real_;
 };
 

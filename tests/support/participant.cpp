@@ -27,9 +27,10 @@ Guard acquire(const Client& client, const std::string& recipe) {
   if (recipe == "election") return client.election(recipe).campaign("the participant");
   std::promise<Guard> promise;
   std::future<Guard> granted = promise.get_future();
-  client.mutex(recipe).async_acquire([promise = std::move(promise)](auto, Guard guard) mutable {
-    promise.set_value(std::move(guard));
-  });
+  client.mutex(recipe).async_acquire(
+      [promise = std::move(promise)](std::error_code, Guard guard) mutable {
+        promise.set_value(std::move(guard));
+      });
   return granted.get();
 }
 

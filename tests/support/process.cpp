@@ -156,6 +156,12 @@ int Process::wait() {
   return result_.value_or(0);
 }
 
+std::string output_of(const Words& command) {
+  Process process(command);
+  if (process.wait() != 0) throw std::runtime_error(command[0] + " failed: " + process.errors());
+  return process.output();
+}
+
 char state_of(pid_t pid) {
   const std::string status = read_file(fmt::format("/proc/{}/stat", pid));
   return status.empty() ? 'X' : status.at(status.rfind(')') + 2);

@@ -52,6 +52,9 @@ class Process {
   std::size_t read_up_to_ = 0;
 };
 
+/// Runs a command to its end. Throws if it fails.
+std::string output_of(const Words& command);
+
 /// The letter that /proc gives for a process's state; 'X' if there is no such process.
 char state_of(pid_t pid);
 

@@ -60,6 +60,11 @@ void Proxy::cut_connections() {
   for (Pair& pair : pairs_) pair.cut = true;
 }
 
+void Proxy::cut_those_that_begin_with(std::string mark) {
+  const std::scoped_lock lock(mutex_);
+  unwelcome_ = std::move(mark);
+}
+
 int Proxy::strikes() {
   const std::scoped_lock lock(mutex_);
   return strikes_;
@@ -73,6 +78,9 @@ bool Proxy::pump(Pair& pair, bool from_client) {
   if (size <= 0) return size < 0 && errno == EAGAIN;
   const std::string_view bytes(buffer.data(), static_cast<std::size_t>(size));
 
+  if (from_client && pair.beginning.empty()) pair.beginning = bytes.substr(0, 1024);
+  pair.cut =
+      pair.cut || (!unwelcome_.empty() && pair.beginning.find(unwelcome_) != std::string::npos);
   pair.cut = pair.cut || state_ == State::cut;  // A stream with a gap in it is of no further use.
   if (pair.cut) return true;
   if (!from_client) return !pair.loses_reply && send_all(pair.client, bytes);
@@ -92,13 +100,16 @@ void Proxy::serve(const std::stop_token& stop) {
     {
       const std::scoped_lock lock(mutex_);
       if (Descriptor client(accept4(listener_, nullptr, nullptr, SOCK_CLOEXEC)); client) {
-        pairs_.push_back({.client = without_delay(std::move(client)),
-                          .server = without_delay(connect_to(server_port_))});
+        pairs_.push_back({.client = without_delay(std::move(client)), .server = {}});
       }
       pairs_.remove_if([this](Pair& pair) {
-        return state_ == State::down || !pair.server || !pump(pair, true) || !pump(pair, false);
+        // A client that would have tried again after a refusal cannot, as it is connected to us.
+        if (!pair.server) pair.server = without_delay(connect_to(server_port_));
+        if (!pair.server) return ++pair.tries > 4000;
+        return state_ == State::down || !pump(pair, true) || !pump(pair, false);
       });
       for (const Pair& pair : pairs_) {
+        if (!pair.server) continue;
         sockets.push_back({.fd = pair.client.get(), .events = POLLIN, .revents = 0});
         sockets.push_back({.fd = pair.server.get(), .events = POLLIN, .revents = 0});
       }

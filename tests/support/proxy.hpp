@@ -10,7 +10,7 @@
 
 namespace dlock::test {
 
-/// Stands between clients and a Redis on loopback, and breaks the way when told to. Thread-safe.
+/// Stands between clients and a server on loopback, and breaks the way when told to. Thread-safe.
 class Proxy {
  public:
   enum class State : std::uint8_t {
@@ -21,6 +21,8 @@ class Proxy {
 
   explicit Proxy(std::uint16_t server_port);
 
+  [[nodiscard]] std::uint16_t port() const { return port_.number(); }
+  /// For a Redis.
   [[nodiscard]] std::string url() const;
   void set(State state);
 
@@ -33,12 +35,16 @@ class Proxy {
   void cut_subscribers();
   /// Cuts the connections that are open now, as a firewall does that has forgotten them.
   void cut_connections();
+  /// Cuts every connection, now and later, that has `mark` among its first bytes.
+  void cut_those_that_begin_with(std::string mark);
   /// How often lose_reply_to() or forge_reply_to() has struck.
   int strikes();
 
  private:
   struct Pair {
     detail::Descriptor client, server;
+    std::string beginning{};
+    int tries = 0;
     bool subscribed = false, cut = false, loses_reply = false;
   };
 
@@ -51,7 +57,7 @@ class Proxy {
   std::mutex mutex_;  // Guards the rest.
   std::list<Pair> pairs_;
   State state_ = State::open;
-  std::string mark_, forged_;
+  std::string mark_, forged_, unwelcome_;
   int strikes_ = 0;
   std::jthread thread_;
 };

@@ -1,9 +1,12 @@
 #include "support/stores.hpp"
 
+#include "base/text.hpp"
 #include "stores/file/sqlite.hpp"
 #include "stores/mem/world.hpp"
+#include "support/ensemble.hpp"
 #include "support/files.hpp"
 #include "support/redis_server.hpp"
+#include "support/zk_connection.hpp"
 
 namespace dlock::test {
 namespace {
@@ -80,6 +83,71 @@ class Redis final : public TestStore {
   RedisServer server_;
 };
 
+// A server that is slow to start serves all the tests of a process, each under a root of its own.
+
+std::string fresh_root() {
+  return '/' + std::to_string(detail::random_number());
+}
+
+class ZooKeeperRoot final : public TestStore {
+ public:
+  [[nodiscard]] std::string url() const override { return server().url() + root_; }
+
+  /// Those with data. The server removes empty parents in its own time, which has its own test.
+  std::size_t entries() override { return entries_below(root_); }
+
+  void drop_holder(const std::string& name) override {
+    const std::string parent = root_ + '/' + name;
+    zk_.remove(parent + '/' + zk_.children(parent).at(0));
+  }
+
+ private:
+  static const ZooKeeper& server() {
+    static const ZooKeeper one;
+    return one;
+  }
+
+  std::size_t entries_below(const std::string& path) {
+    std::size_t count = zk_.data(path).empty() ? 0 : 1;
+    const std::string start = path + '/';
+    for (const std::string& child : zk_.children(path)) count += entries_below(start + child);
+    return count;
+  }
+
+  std::string root_ = fresh_root();
+  ZkConnection zk_{server().port()};
+};
+
+class EtcdPrefix final : public TestStore {
+ public:
+  [[nodiscard]] std::string url() const override { return server_->url() + prefix_; }
+
+  std::size_t entries() override { return keys("").size(); }
+
+  void drop_holder(const std::string& name) override {
+    (*server_)({"del", keys(name + '/').at(0)});
+  }
+
+ private:
+  static const Etcd& server() {
+    static const Etcd one;
+    return one;
+  }
+
+  [[nodiscard]] Words keys(const std::string& start) const {
+    const std::string all =
+        (*server_)({"get", "--prefix", "--keys-only", "--sort-by=CREATE", prefix_ + '/' + start});
+    Words found;
+    for (const std::string_view line : detail::split(all, '\n')) {
+      if (!line.empty()) found.emplace_back(line);
+    }
+    return found;
+  }
+
+  const Etcd* server_ = &server();
+  std::string prefix_ = fresh_root();
+};
+
 template <class Store>
 std::unique_ptr<TestStore> start() {
   return std::make_unique<Store>();
@@ -90,7 +158,11 @@ std::unique_ptr<TestStore> start() {
 std::vector<StoreKind> store_kinds() {
   return {{.name = "mem", .start = start<Memory>, .no_processes = "mem:// lives in one process"},
           {.name = "file", .start = start<File>},
-          {.name = "redis", .start = start<Redis>}};
+          {.name = "redis", .start = start<Redis>},
+          {.name = "zk", .start = start<ZooKeeperRoot>},
+          {.name = "etcd",
+           .start = start<EtcdPrefix>,
+           .no_client_after_fork = "gRPC does not work in a forked child"}};
 }
 
 }  // namespace dlock::test

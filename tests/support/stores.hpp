@@ -27,6 +27,7 @@ struct StoreKind {
   std::unique_ptr<TestStore> (*start)();
   /// What it cannot do, each with the reason that a skipped test shows.
   std::string no_processes{};
+  std::string no_client_after_fork{};
 };
 
 std::vector<StoreKind> store_kinds();

@@ -69,7 +69,7 @@ TEST(UrlTest, AWrongOneIsRefusedWithItsCureAndWithoutThePassword) {
       {"", "write it as redis://"},
       {"localhost:6379", "write it as redis://"},
       {"user:hunter2@localhost://", "write it as redis://"},
-      {"reddis://:hunter2@localhost", "use one of redis://, file://, mem://"},
+      {"reddis://:hunter2@localhost", "use one of redis://, zk://"},
       {"redis://", "names no host"},
       {"redis://:hunter2@", "names no host"},
       {"redis://user:hunter2", "not a port"},
@@ -102,6 +102,26 @@ TEST(UrlTest, AWrongOneIsRefusedWithItsCureAndWithoutThePassword) {
     EXPECT_EQ(error.code(), Errc::invalid_argument) << url;
     EXPECT_TRUE(contains(error.what(), cure)) << url << ": " << error.what();
     EXPECT_FALSE(contains(error.what(), "hunter2")) << error.what();
+  }
+}
+
+TEST(UrlTest, ZooKeeperAndEtcdUrlsAreCheckedBeforeAnythingIsSent) {
+  const std::vector<std::pair<std::string, std::string>> cases = {
+      {"zk://a,b/x//y", "does not allow the path"},
+      {"zk://a?peers=hadoop", "peers=curator"},
+      {"zk://a?acl=creator", "with a user and a password"},
+      {"zk://:hunter2@a", "USER:PASSWORD@HOST"},
+      {"zk://a?ca_file=/dev/null", "ZooKeeper"},
+      {"etcd://a?ca_file=/dev/null", "etcds://"},
+      {"etcds://a?ca_file=/dev/null", "holds no certificate"},
+      {"etcds://a?ca_file=/no/such/file", "cannot read"},
+      {"etcds://a?cert_file=/dev/null", "together"},
+      {"etcd://a?prefix=x", "no option"}};
+  for (const auto& [url, cure] : cases) {
+    const Error error = test::error_of([&] { const Client client(url); });
+    EXPECT_EQ(error.code(), Errc::invalid_argument) << url;
+    EXPECT_TRUE(test::contains(error.what(), cure) && !test::contains(error.what(), "hunter2"))
+        << error.what();
   }
 }
 

@@ -16,6 +16,7 @@ class Doorbell {
  public:
   explicit Doorbell(const StoreContext& context);
 
+  /// Thread-safe.
   void ring(std::string_view client, std::string_view name);
 
  private:

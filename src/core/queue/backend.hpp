@@ -1,0 +1,100 @@
+// What ZooKeeper and etcd have in common: each claim is a node that lives as long as its client's
+// session, the store only keeps those in order, and every client works out who holds.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/worker_store.hpp"
+
+namespace dlock::detail::queue {
+
+/// A claim in the store.
+struct Node {
+  std::string key{};
+  std::vector<std::string> companions{};  ///< Further keys that come and go with it.
+  Token token{};                          ///< None if a listing does not tell.
+};
+
+struct Contender {
+  Node node{};
+  Terms terms{};                       ///< Exclusive for whatever is not understood.
+  std::optional<ClaimId> own{};        ///< If the present session made it.
+  std::optional<std::string> owner{};  ///< From describe_owner(), if a listing tells.
+  bool immortal = false;               ///< No session ends it, so it is no lock.
+};
+
+struct Removal {
+  std::string name;
+  Node node;
+  bool found = false;
+  std::optional<Failure> failure{};
+};
+
+struct Creation {
+  std::shared_ptr<const ClaimSpec> claim;
+  std::string owner;
+  Node node{};  ///< With its token.
+  std::optional<Failure> failure{};
+};
+
+struct Listing {
+  std::string name;
+  std::vector<Contender> queue{};     ///< Oldest first.
+  std::vector<std::string> debris{};  ///< Keys of this session that belong to no contender.
+  std::optional<Failure> failure{};
+};
+
+/// One exchange with the store. Its parts take effect in this order, and one that the store refuses
+/// fails alone. There is one creation for a name at most, since two would share a token.
+struct Round {
+  std::vector<Removal> removals{};
+  std::vector<Creation> creations{};
+  std::vector<Listing> listings{};
+  bool fresh = false;   ///< The listings must show all that any client had confirmed before.
+  bool renews = false;  ///< The same; and `safe_from` is wanted.
+  Instant safe_from{};  ///< The session lasts for its lease from here at least.
+  std::vector<std::string> warnings{};
+};
+
+struct SessionTerms {
+  std::int64_t id = 0;
+  Duration lease{};
+  Duration lag{};          ///< See Timing::lag.
+  std::string surprise{};  ///< A warning, if the lease is not the one asked for.
+};
+
+/// Says that `key` of `name` has gone. An empty key: look at the name again. An empty name too: at
+/// all. Thread-safe.
+using Stir = std::function<void(const std::string& name, const std::string& key)>;
+
+/// Every member blocks, for a bounded time, and may throw StoreError; the outcome is then unknown.
+/// Destroying it ends the session.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  /// Begins a session if there is none, or if the last has ended.
+  virtual SessionTerms open() = 0;
+  virtual void exchange(Round& round) = 0;
+  /// Fills in the tokens and owners that a listing left out. One that has gone gets none.
+  virtual void describe(std::span<Contender> contenders) = 0;
+  /// From now on, stirs when one of `keys` goes or has gone. Never blocks.
+  virtual void watch(const std::string& name, const std::vector<std::string>& keys) = 0;
+
+  virtual std::optional<Record> read_record(const std::string& name) = 0;
+  /// False, and nothing is written, if `holder` has gone.
+  virtual bool write_record(const std::string& name, const Node& holder, const Record& record) = 0;
+
+  /// Called every twentieth of the lease, and at least once a second.
+  virtual void tend() = 0;
+};
+
+/// `make` starts no thread and contacts no server.
+std::unique_ptr<Store> open(const StoreContext& context,
+                            const std::function<std::unique_ptr<Backend>(Stir)>& make);
+
+}  // namespace dlock::detail::queue

@@ -1,0 +1,118 @@
+#include "core/queue/line.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "base/text.hpp"
+
+namespace dlock::detail::queue {
+namespace {
+
+bool is_node(const OwnClaim& claim, const Node& listed) {
+  return claim.node && claim.node->key == listed.key &&
+         (listed.token == Token() || listed.token == claim.node->token);
+}
+
+/// The contenders that stand before some place in a queue.
+class Ahead {
+ public:
+  /// Whether it is admitted. If not, and it is ours, notes whom it waits for.
+  bool add(const Contender& contender) {
+    const bool admitted = admission_.admit(contender.terms);
+    if (!admitted && contender.own) watch_for(contender.terms);
+    if (contender.terms.mode != Mode::shared) last_unshared_ = all_.size();
+    if (contender.terms.mode == Mode::permit && !limit_) limit_ = contender.terms.limit;
+    if (contender.immortal) immortal_ = &contender;
+    all_.push_back(&contender);
+    return admitted;
+  }
+
+  /// Against the contender that was added last.
+  [[nodiscard]] std::optional<Failure> objection() const {
+    // The first permit sets the limit: a later one with another is about to be refused itself.
+    const Terms terms = all_.back()->terms;
+    if (terms.mode == Mode::permit && limit_ && *limit_ != terms.limit) {
+      return limits_disagree(terms.limit, *limit_);
+    }
+    if (immortal_ == nullptr) return std::nullopt;
+    return Failure{.kind = Failure::Kind::refused,
+                   .code = Errc::name_in_use,
+                   .message = fmt::format("the key {} under it has no lease, so it probably holds "
+                                          "data, and was left alone; choose another name or prefix",
+                                          quote(immortal_->node.key))};
+  }
+
+  [[nodiscard]] std::vector<std::string> watched() const {
+    std::vector<std::string> keys;
+    for (const std::size_t place : watched_) {
+      // A client needs no telling when it removes a node of its own.
+      if (!all_[place]->own) keys.push_back(all_[place]->node.key);
+    }
+    std::ranges::sort(keys);
+    return keys;
+  }
+
+ private:
+  /// Only those without whose going it cannot be admitted, so that a release wakes no herd.
+  void watch_for(Terms terms) {
+    if (terms.mode == Mode::shared) {
+      watched_.insert(last_unshared_);
+      return;
+    }
+    const std::size_t nearest = std::min<std::size_t>(std::max(terms.limit, 1U), all_.size());
+    for (std::size_t place = all_.size() - nearest; place < all_.size(); ++place) {
+      watched_.insert(place);
+    }
+  }
+
+  Admission admission_;
+  std::vector<const Contender*> all_;
+  std::set<std::size_t> watched_;
+  std::size_t last_unshared_ = 0;
+  std::optional<std::uint32_t> limit_;
+  const Contender* immortal_ = nullptr;
+};
+
+}  // namespace
+
+OwnClaim* Line::seeker_of(const Contender& contender) {
+  const auto found = contender.own ? claims.find(*contender.own) : claims.end();
+  return found == claims.end() || found->second.node ? nullptr : &found->second;
+}
+
+bool Line::has_waiter() const {
+  return std::ranges::any_of(claims, [](const auto& claim) { return !claim.second.admitted; });
+}
+
+Line::Reading Line::read(const Listing& listing) {
+  Reading reading{.admitted = {}, .strays = listing.debris, .holders = {}};
+  std::set<ClaimId> seen;
+  Ahead ahead;
+  for (const Contender& contender : listing.queue) {
+    const auto own = contender.own ? claims.find(*contender.own) : claims.end();
+    if (contender.own && (own == claims.end() || !is_node(own->second, contender.node))) {
+      // Nobody holds through a stray, so it is in nobody's way as far as this client goes.
+      reading.strays.push_back(contender.node.key);
+      std::ranges::copy(contender.node.companions, std::back_inserter(reading.strays));
+      continue;
+    }
+    const bool admitted = ahead.add(contender);
+    if (admitted && reading.holders.size() < most_holders_listed) {
+      reading.holders.push_back(contender);
+    }
+    if (!contender.own) continue;
+    seen.insert(own->first);
+    if (!std::exchange(own->second.admitted, admitted) && admitted) {
+      reading.admitted.push_back(own->first);
+    }
+    if (!own->second.answered) own->second.objection = admitted ? std::nullopt : ahead.objection();
+  }
+  std::erase_if(claims,
+                [&](auto& claim) { return claim.second.node && !seen.contains(claim.first); });
+  watched = ahead.watched();
+  return reading;
+}
+
+}  // namespace dlock::detail::queue

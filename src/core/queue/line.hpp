@@ -1,0 +1,46 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/queue/backend.hpp"
+
+namespace dlock::detail::queue {
+
+/// What a client knows of one of its claims.
+struct OwnClaim {
+  /// None while a creation may or may not have taken effect.
+  std::optional<Node> node{};
+  /// A session keeps its nodes for as long as any claim renews it, so each claim's own lease is
+  /// kept here.
+  Instant lapses_at{};
+  bool admitted = false;
+  bool answered = false;               ///< The core has been told that it is in the queue.
+  std::optional<Failure> objection{};  ///< Why it should not be waiting.
+};
+
+/// One client's claims on one name, and what a listing means for them. It does no I/O.
+struct Line {
+  struct Reading {
+    std::vector<ClaimId> admitted;    ///< Those that were not before.
+    std::vector<std::string> strays;  ///< Keys of this session that no claim wants.
+    std::vector<Contender> holders;
+  };
+
+  /// Brings the claims and `watched` up to date. One that is gone from the store is forgotten.
+  Reading read(const Listing& listing);
+
+  /// The claim, if its node is not known and this may be it.
+  OwnClaim* seeker_of(const Contender& contender);
+
+  [[nodiscard]] bool has_waiter() const;
+
+  std::map<ClaimId, OwnClaim> claims;
+  std::vector<std::string>
+      watched;              ///< Sorted. Others' nodes that a waiter may be admitted without.
+  Instant suspect_until{};  ///< A request that was given up may leave a stray until then.
+};
+
+}  // namespace dlock::detail::queue

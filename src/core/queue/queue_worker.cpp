@@ -1,0 +1,134 @@
+// Keeps a client's session and its lines between waves of requests.
+#include <algorithm>
+#include <mutex>
+
+#include "core/queue/wave.hpp"
+
+namespace dlock::detail::queue {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// What the backend's threads have reported since the worker last looked.
+struct Stirs {
+  std::mutex mutex;
+  std::set<std::pair<std::string, std::string>> all;
+};
+
+class QueueWorker final : public Worker {
+ public:
+  QueueWorker(const StoreContext& context, const Wake& wake,
+              const std::function<std::unique_ptr<Backend>(Stir)>& make)
+      : identity_(context.identity),
+        lease_(context.timing.lease),
+        backend_(make([stirs = stirs_, wake](const std::string& name, const std::string& key) {
+          {
+            const std::scoped_lock lock(stirs->mutex);
+            stirs->all.emplace(name, key);
+          }
+          wake();
+        })) {}
+
+  Instant work(std::deque<Request>& pending, Outbox& out) override {
+    const bool ticks = BootClock::now() >= next_tick_;
+    if (ticks) tick();
+    take_stirs();
+    // After a failure only requests, which the core spaces out, and ticks try the store again.
+    if (!pending.empty() || (!stirred_.empty() && (ticks || !failing_))) serve(pending, out);
+    return next_tick_;
+  }
+
+ private:
+  void tick() {
+    const Instant now = BootClock::now();
+    next_tick_ = now + std::min<Duration>(lease_ / 20, 1s);
+    for (auto next = lines_.begin(); next != lines_.end();) {
+      auto& [name, line] = *next;
+      if (std::erase_if(line.claims, [now](auto& own) { return now >= own.second.lapses_at; }) >
+          0) {
+        line.suspect_until = now + lease_;
+      }
+      if (now < line.suspect_until) stirred_.insert(name);
+      if (!line.claims.empty() || stirred_.contains(name)) {
+        ++next;
+        continue;
+      }
+      backend_->watch(name, {});
+      next = lines_.erase(next);
+    }
+    try {
+      if (!failing_) backend_->tend();
+    } catch (const StoreError&) {  // NOLINT(bugprone-empty-catch): the next request will tell.
+    }
+  }
+
+  void take_stirs() {
+    std::unique_lock lock(stirs_->mutex);
+    const auto stirs = std::exchange(stirs_->all, {});
+    lock.unlock();
+    for (const auto& [name, key] : stirs) {
+      if (name.empty()) {
+        for (const auto& [other, line] : lines_) {
+          if (line.has_waiter()) stirred_.insert(other);
+        }
+      } else if (const auto line = lines_.find(name); line != lines_.end()) {
+        const std::vector<std::string>& watched = line->second.watched;
+        if (key.empty() ? !watched.empty() : std::ranges::binary_search(watched, key)) {
+          stirred_.insert(name);
+        }
+      }
+    }
+  }
+
+  void serve(std::deque<Request>& pending, Outbox& out) {
+    Wave wave(pending, lines_, identity_);
+    bool begun = false;
+    try {
+      enter(backend_->open(), out);
+      begun = true;
+      wave.serve(*backend_, stirred_, lease_, out);
+      stirred_.clear();
+      failing_ = false;
+    } catch (const StoreError& error) {
+      wave.fail(error.failure(), begun, lease_, out);
+      failing_ = true;
+    }
+  }
+
+  void enter(const SessionTerms& session, Outbox& out) {
+    if (session_ == session.id && session.lease >= lease_) return;
+    if (session_ && session_ != session.id) {
+      lines_.clear();
+      out.news.emplace_back([](StoreListener& listener) { listener.on_doubt(Doubt::all_claims); });
+    }
+    if (!session_ && !session.surprise.empty()) out.warn({}, session.surprise);
+    // It never grows again: what was confirmed under a shorter one must not be counted for longer.
+    lease_ = session_ ? std::min(lease_, session.lease) : session.lease;
+    session_ = session.id;
+    next_tick_ = {};
+    out.news.emplace_back([lease = lease_, lag = session.lag](StoreListener& listener) {
+      listener.on_lease(lease, lag);
+    });
+  }
+
+  Identity identity_;
+  Duration lease_;
+  std::optional<std::int64_t> session_;
+  Lines lines_;
+  std::set<std::string> stirred_;
+  Instant next_tick_{};
+  bool failing_ = false;
+  std::shared_ptr<Stirs> stirs_ = std::make_shared<Stirs>();
+  std::unique_ptr<Backend> backend_;
+};
+
+}  // namespace
+
+std::unique_ptr<Store> open(const StoreContext& context,
+                            const std::function<std::unique_ptr<Backend>(Stir)>& make) {
+  return open_with_worker(context, [&](const Wake& wake) {
+    return std::make_unique<QueueWorker>(context, wake, make);
+  });
+}
+
+}  // namespace dlock::detail::queue

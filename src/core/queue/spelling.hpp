@@ -1,0 +1,28 @@
+// How claims are written down in ZooKeeper and etcd. Clients of every release must agree on it.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "core/process.hpp"
+#include "core/store.hpp"
+
+namespace dlock::detail::queue {
+
+/// "x", "s", or "p" and the limit.
+std::string spell(Terms terms);
+/// Exclusive for anything else, which is the safe reading of a later release's mode.
+Terms read_terms(std::string_view text);
+
+/// "TICKET.LIFE".
+std::string spell(ClaimId id);
+std::optional<ClaimId> read_id(std::string_view text);
+
+/// "dlock TERMS PID HOST LABEL".
+std::string describe_owner(const Identity& identity, const ClaimSpec& claim);
+Terms terms_of_owner(std::string_view owner);
+/// Empty for another library's.
+Holder read_owner(std::string_view owner, Token token);
+
+}  // namespace dlock::detail::queue

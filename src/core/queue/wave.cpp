@@ -1,0 +1,245 @@
+#include "core/queue/wave.hpp"
+
+#include <algorithm>
+#include <ranges>
+
+#include "core/queue/spelling.hpp"
+
+namespace dlock::detail::queue {
+namespace {
+
+/// With the longest names, this many changes stay within ZooKeeper's 1 MiB for a request.
+constexpr std::size_t most_changes = 128;
+constexpr std::size_t most_renewals = 2048;
+/// Most errands take a round trip of their own.
+constexpr std::size_t most_errands = 16;
+
+/// Waiters are woken by a watch. This is for one that went wrong.
+constexpr auto poll_period = std::chrono::seconds(2);
+
+bool is_creation(Verb verb) {
+  return verb == Verb::enqueue || verb == Verb::attempt;
+}
+
+}  // namespace
+
+Wave::Wave(std::deque<Request>& pending, Lines& lines, const Identity& identity)
+    : pending_(&pending), lines_(&lines), identity_(&identity) {
+  std::set<std::string_view> closed;  // Names on which later requests must wait.
+  std::size_t changes = 0;
+  std::size_t renewals = 0;
+  std::size_t errands = 0;
+  std::deque<Request> later;
+  for (Request& request : pending) {
+    const std::string& name = request.claim->name;
+    bool taken = false;
+    if (request.verb == Verb::renew || request.verb == Verb::check) {
+      taken = renewals++ < most_renewals;
+    } else {
+      const OwnClaim* const own = request.verb == Verb::withdraw ? find(*request.claim) : nullptr;
+      taken = ((own != nullptr && own->answered) || !closed.contains(name)) &&
+              (is_errand(request.verb) ? errands++ < most_errands : changes++ < most_changes);
+      if (!taken || is_creation(request.verb)) closed.insert(name);
+    }
+    taken ? tasks_.push_back({.request = std::move(request)}) : later.push_back(std::move(request));
+  }
+  pending.swap(later);
+}
+
+OwnClaim* Wave::find(const ClaimSpec& claim) {
+  const auto line = lines_->find(claim.name);
+  if (line == lines_->end()) return nullptr;
+  const auto own = line->second.claims.find(claim.id);
+  return own == line->second.claims.end() ? nullptr : &own->second;
+}
+
+void Wave::suspect(const std::string& name) {
+  (*lines_)[name].suspect_until = BootClock::now() + lease_;
+}
+
+void Wave::serve(Backend& backend, const std::set<std::string>& stirred, Duration lease,
+                 Outbox& out) {
+  lease_ = lease;
+  std::set<std::string> to_list = stirred;
+  for (Task& task : tasks_) plan(task, to_list);
+  for (const std::string& name : to_list) round_.listings.push_back({.name = name});
+  backend.exchange(round_);
+  for (std::string& warning : round_.warnings) out.warn({}, std::move(warning));
+
+  for (Task& task : tasks_) note_change(task);
+  for (Listing& listing : round_.listings) read(listing, backend);
+  for (Task& task : tasks_) conclude(task, backend);
+  if (!clean_up_.removals.empty()) backend.exchange(clean_up_);
+  for (const Removal& removal : clean_up_.removals) {
+    if (!removal.found) suspect(removal.name);
+  }
+
+  for (const Task& task : tasks_ | std::views::reverse) {
+    if (task.again) pending_->push_front(task.request);
+  }
+  for (Task& task : tasks_) {
+    if (task.answer) out.answer(task.request, *std::move(task.answer));
+  }
+  for (const auto& [id, token] : grants_) out.grant(id, token);
+}
+
+void Wave::fail(Failure failure, bool begun, Duration lease, Outbox& out) {
+  lease_ = lease;
+  for (const Creation& creation : round_.creations) suspect(creation.claim->name);
+  for (const Round* const round : {&round_, &clean_up_}) {
+    for (const Removal& removal : round->removals) suspect(removal.name);
+  }
+  failure.unsent = !begun;
+  for (const Task& task : tasks_) out.answer(task.request, failed(failure));
+  for (const auto& [id, token] : grants_) out.grant(id, token);
+  out.fails_the_rest = std::move(failure);
+}
+
+void Wave::plan(Task& task, std::set<std::string>& to_list) {
+  const Verb verb = task.request.verb;
+  const ClaimSpec& claim = *task.request.claim;
+  if (verb == Verb::inspect) {
+    round_.fresh = true;
+    inspected_.insert(claim.name);
+    to_list.insert(claim.name);
+  }
+  if (is_errand(verb)) return;
+
+  OwnClaim* own = find(claim);
+  if (own == nullptr && !is_creation(verb)) {
+    task.answer = {.status = Status::absent};
+    return;
+  }
+  if (verb == Verb::withdraw && own->node) {
+    task.change = round_.removals.size();
+    round_.removals.push_back({.name = claim.name, .node = *own->node});
+    own->admitted = true;  // So that it is not taken for a waiter.
+    if (lines_->at(claim.name).has_waiter()) to_list.insert(claim.name);
+    return;
+  }
+  if (own == nullptr) {
+    own = &(*lines_)[claim.name].claims[claim.id];
+    task.change = round_.creations.size();
+    round_.creations.push_back(
+        {.claim = task.request.claim, .owner = describe_owner(*identity_, claim)});
+  }
+  to_list.insert(claim.name);
+  if (verb == Verb::check) return;
+  // A creation whose answer was lost is looked for behind a write, which it cannot follow.
+  round_.renews = true;
+  own->lapses_at = BootClock::now() + lease_ + lease_ / 50;
+}
+
+void Wave::note_change(Task& task) {
+  if (!task.change) return;
+  const ClaimSpec& claim = *task.request.claim;
+  Line& line = lines_->at(claim.name);
+  std::optional<Failure> failure;
+  if (task.request.verb == Verb::withdraw) {
+    const Removal& removal = round_.removals[*task.change];
+    failure = removal.failure;
+    // Whether it held or waited makes no difference to one who withdraws.
+    task.answer = {.status = removal.found ? Status::held : Status::absent};
+    if (!removal.found) suspect(claim.name);
+    if (!failure) line.claims.erase(claim.id);
+  } else if (Creation& creation = round_.creations[*task.change]; creation.failure) {
+    failure = creation.failure;
+    suspect(claim.name);
+    line.claims.erase(claim.id);
+  } else {
+    line.claims.at(claim.id).node = std::move(creation.node);
+  }
+  if (failure) task.answer = failed(*std::move(failure));
+}
+
+void Wave::read(Listing& listing, Backend& backend) {
+  if (listing.failure) {
+    listed_[listing.name] = failed(*listing.failure);
+    return;
+  }
+  Line& line = (*lines_)[listing.name];
+  for (Contender& contender : listing.queue) {
+    if (OwnClaim* const seeker = line.seeker_of(contender)) {
+      backend.describe({&contender, 1});
+      if (contender.node.token != Token()) seeker->node = contender.node;
+    }
+  }
+  Line::Reading reading = line.read(listing);
+  backend.watch(listing.name, line.watched);
+  for (std::string& key : reading.strays) {
+    clean_up_.removals.push_back({.name = listing.name, .node = {.key = std::move(key)}});
+  }
+  for (const ClaimId id : reading.admitted) {
+    const OwnClaim& own = line.claims.at(id);
+    if (own.answered && own.node) grants_.emplace_back(id, own.node->token);
+  }
+
+  Answer& answer = listed_[listing.name] = {.status = Status::done};
+  if (!inspected_.contains(listing.name)) return;
+  backend.describe(reading.holders);
+  for (const Contender& holder : reading.holders) {
+    if (holder.owner) answer.holders.push_back(read_owner(*holder.owner, holder.node.token));
+  }
+}
+
+void Wave::conclude(Task& task, Backend& backend) {
+  if (task.answer) return;
+  const Verb verb = task.request.verb;
+  if (is_errand(verb) && verb != Verb::inspect) {
+    task.answer = run_errand(task.request, backend);
+    return;
+  }
+  const Answer& listed = listed_.at(task.request.claim->name);
+  if (verb == Verb::inspect || listed.status == Status::failed) {
+    task.answer = listed;
+    return;
+  }
+  conclude_claim(task);
+}
+
+void Wave::conclude_claim(Task& task) {
+  const Verb verb = task.request.verb;
+  const ClaimSpec& claim = *task.request.claim;
+  OwnClaim* const own = find(claim);
+  if (own == nullptr) {
+    task.answer = {.status = Status::absent};
+    return;
+  }
+  Line& line = lines_->at(claim.name);
+  if (!own->node || verb == Verb::withdraw) {
+    // The creation that was in doubt has been looked for, and the next round knows what to do.
+    if (!own->node) line.claims.erase(claim.id);
+    task.again = true;
+    return;
+  }
+  if (!own->answered && !own->admitted && (own->objection || verb == Verb::attempt)) {
+    task.answer = own->objection ? failed(*own->objection) : Answer{.status = Status::busy};
+    clean_up_.removals.push_back({.name = claim.name, .node = *own->node});
+    line.claims.erase(claim.id);
+    return;
+  }
+  own->answered = true;
+  task.answer = {.status = own->admitted ? Status::held : Status::queued,
+                 .token = own->node->token,
+                 .safe_from = round_.safe_from,
+                 .check_at = next_tick(BootClock::now(), poll_period)};
+}
+
+Answer Wave::run_errand(const Request& request, Backend& backend) {
+  const ClaimSpec& spec = *request.claim;
+  try {
+    if (request.verb == Verb::read_record) {
+      return {.status = Status::done, .record = backend.read_record(spec.name)};
+    }
+    if (request.verb != Verb::write_record) return failed(fenced_keys_need_redis());
+    const OwnClaim* const holder = find({.id = spec.errand->holder, .name = spec.name});
+    const bool written = holder != nullptr && holder->admitted && holder->node &&
+                         backend.write_record(spec.name, *holder->node, spec.errand->record);
+    return {.status = written ? Status::done : Status::absent};
+  } catch (const StoreError& error) {
+    if (error.failure().kind != Failure::Kind::refused) throw;
+    return failed(error.failure());
+  }
+}
+
+}  // namespace dlock::detail::queue

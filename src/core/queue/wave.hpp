@@ -1,0 +1,60 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <set>
+
+#include "core/queue/backend.hpp"
+#include "core/queue/line.hpp"
+
+namespace dlock::detail::queue {
+
+using Lines = std::map<std::string, Line, std::less<>>;
+
+/// The requests that are served by one Round, and the work on them before and after it.
+class Wave {
+ public:
+  /// Takes from `pending` what can go together. Requests for one name keep their order, but those
+  /// for a claim that is in the store may go ahead, so that no crowd of newcomers starves a
+  /// renewal.
+  Wave(std::deque<Request>& pending, Lines& lines, const Identity& identity);
+
+  [[nodiscard]] bool empty() const { return tasks_.empty(); }
+
+  /// Also reads the queues of `stirred`. What needs another round goes back to the front of
+  /// `pending`. Throws StoreError.
+  void serve(Backend& backend, const std::set<std::string>& stirred, Duration lease, Outbox& out);
+
+  /// Answers whatever serve() has not. `begun`: it was called.
+  void fail(Failure failure, bool begun, Duration lease, Outbox& out);
+
+ private:
+  struct Task {
+    Request request;
+    std::optional<std::size_t> change{};  ///< Its place among the removals or the creations.
+    std::optional<Answer> answer{};
+    bool again = false;
+  };
+
+  OwnClaim* find(const ClaimSpec& claim);
+  void plan(Task& task, std::set<std::string>& to_list);
+  void note_change(Task& task);
+  void read(Listing& listing, Backend& backend);
+  void conclude(Task& task, Backend& backend);
+  void conclude_claim(Task& task);
+  Answer run_errand(const Request& request, Backend& backend);
+  void suspect(const std::string& name);
+
+  std::deque<Request>* pending_;
+  Lines* lines_;
+  const Identity* identity_;
+  Duration lease_{};
+  std::vector<Task> tasks_;
+  Round round_;
+  Round clean_up_;
+  std::map<std::string, Answer, std::less<>> listed_;  // The failure, or the holders if asked for.
+  std::set<std::string> inspected_;
+  std::vector<std::pair<ClaimId, Token>> grants_;
+};
+
+}  // namespace dlock::detail::queue

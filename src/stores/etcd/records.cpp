@@ -1,0 +1,102 @@
+#include "stores/etcd/records.hpp"
+
+#include <etcd.pb.h>
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/text.hpp"
+
+namespace dlock::detail::etcd {
+namespace {
+
+using namespace std::chrono_literals;
+using std::chrono::milliseconds;
+using std::chrono::seconds;
+
+/// No name has a control character, so this lies under none.
+std::string record_key(const std::string& prefix, const std::string& name) {
+  return fmt::format("{}\x1frecord/{}", prefix, name);
+}
+
+milliseconds host_time() {
+  return std::chrono::floor<milliseconds>(std::chrono::system_clock::now().time_since_epoch());
+}
+
+milliseconds take_span(std::string_view& text) {
+  constexpr std::int64_t limit = milliseconds(std::chrono::years(200)).count();
+  return milliseconds(std::clamp<std::int64_t>(
+      to_integer<std::int64_t>(take_until(text, ' ')).value_or(0), 0, limit));
+}
+
+}  // namespace
+
+// The value is "TERM WRITTEN_MS AGE_MS LIFE_MS VALUE". etcd tells no time but what is left of a
+// lease, in whole seconds, and a new leader gives every lease its full time again. So the lease
+// bounds the time since the write from below, and in the same term from above too. Within those
+// bounds the hosts' clocks decide.
+
+std::optional<Record> read_record(Cluster& cluster, const std::string& prefix,
+                                  const std::string& name) {
+  wire::Range range;
+  range.set_key(record_key(prefix, name));
+  wire::Found found;
+  cluster.call("KV/Range", range, found);
+  if (found.entries().empty()) return std::nullopt;
+
+  wire::LeaseId id;
+  id.set_id(found.entries(0).lease());
+  wire::LeaseState lease;
+  if (!cluster.call("Lease/LeaseTimeToLive", id, lease) || lease.seconds_left() < 0) {
+    return std::nullopt;
+  }
+  std::string_view value = found.entries(0).value();
+  const bool same_term =
+      to_integer<std::uint64_t>(take_until(value, ' ')) == found.header().raft_term() &&
+      lease.header().raft_term() == found.header().raft_term();
+  const seconds at_most(
+      std::clamp<std::int64_t>(lease.seconds_granted() - lease.seconds_left(), 0, 1LL << 32));
+  milliseconds since_write = std::max<milliseconds>(host_time() - take_span(value), at_most - 1s);
+  if (same_term) since_write = std::min<milliseconds>(since_write, at_most);
+
+  const Instant written = BootClock::now() - since_write;
+  const Instant began = written - take_span(value);
+  const milliseconds life = take_span(value);
+  if (since_write >= life) return std::nullopt;
+  return Record{.value = std::string(value), .began = began, .expires = written + life};
+}
+
+bool write_record(Cluster& cluster, const std::string& prefix, const std::string& name,
+                  const queue::Node& holder, const Record& record) {
+  const Instant now = BootClock::now();
+  const milliseconds written = host_time();
+  const milliseconds life = std::max(std::chrono::ceil<milliseconds>(record.expires - now), 1ms);
+  wire::NewLease wish;
+  wish.set_seconds(std::chrono::ceil<seconds>(life).count());
+  wire::Lease lease;
+  cluster.call("Lease/LeaseGrant", wish, lease);
+
+  wire::Transaction transaction;
+  wire::Condition& still_held = *transaction.add_conditions();
+  still_held.set_target(1);
+  still_held.set_key(holder.key);
+  still_held.set_create_revision(holder.token.value());
+  wire::Put& put = *transaction.add_steps()->mutable_put();
+  put.set_key(record_key(prefix, name));
+  put.set_lease(lease.id());
+  put.set_value(fmt::format("{} {} {} {} {}", lease.header().raft_term(), written.count(),
+                            std::chrono::floor<milliseconds>(now - record.began).count(),
+                            life.count(), record.value));
+  wire::Committed committed;
+  if (!cluster.call("KV/Txn", transaction, committed)) {
+    throw StoreError({.message = "a record's lease ended before the record was written"});
+  }
+  if (committed.succeeded()) return true;
+  wire::LeaseId id;
+  id.set_id(lease.id());
+  wire::Done done;
+  cluster.call("Lease/LeaseRevoke", id, done);
+  return false;
+}
+
+}  // namespace dlock::detail::etcd

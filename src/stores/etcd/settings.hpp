@@ -1,0 +1,23 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/url.hpp"
+
+namespace dlock::detail::etcd {
+
+/// What an etcd:// or etcds:// URL says.
+struct Settings {
+  /// Throws Errc::invalid_argument.
+  Settings(const Url& url, const std::string& fallback_password);
+
+  std::vector<Endpoint> servers;
+  std::string prefix;  ///< Empty, or with a slash at each end.
+  std::optional<std::pair<std::string, std::string>> login;
+  bool tls = false;
+  std::string ca, certificate, key;  ///< As PEM. Without a CA, the system's are trusted.
+};
+
+}  // namespace dlock::detail::etcd

@@ -1,0 +1,182 @@
+#include "stores/etcd/transport.hpp"
+
+#include <grpc/support/log.h>
+#include <grpcpp/create_channel.h>
+#include <grpcpp/generic/generic_stub.h>
+#include <grpcpp/security/credentials.h>
+
+#include <atomic>
+#include <deque>
+#include <dlock/error.hpp>
+#include <mutex>
+
+#include "core/process.hpp"
+
+namespace dlock::detail::etcd {
+namespace {
+
+/// The fork generation in which gRPC was started, plus one.
+std::atomic<unsigned> started_in = 0;
+
+grpc::ByteBuffer to_buffer(const std::string& text) {
+  const grpc::Slice slice(text);
+  return {&slice, 1};
+}
+
+std::string to_text(const grpc::ByteBuffer& buffer) {
+  grpc::Slice slice;
+  if (!buffer.DumpToSingleSlice(&slice).ok()) return {};
+  return {slice.begin(), slice.end()};
+}
+
+void add_metadata(grpc::ClientContext& context, const std::string& token) {
+  context.AddMetadata("hasleader", "true");
+  if (!token.empty()) context.AddMetadata("token", token);
+}
+
+void drain(grpc::CompletionQueue& queue) {
+  queue.Shutdown();
+  void* tag = nullptr;
+  for (bool ok = false; queue.Next(&tag, &ok);) {
+  }
+}
+
+class ThreadedStream final : public Stream {
+ public:
+  ThreadedStream(grpc::GenericStub& stub, const std::string& method, const std::string& token,
+                 std::function<void(const std::string*)> on_message)
+      : on_message_(std::move(on_message)) {
+    add_metadata(context_, token);
+    call_ = stub.PrepareCall(&context_, method, &queue_);
+    thread_ = start_thread("dlock-watch", [this] { serve(); });
+  }
+  ThreadedStream(const ThreadedStream&) = delete;
+  ThreadedStream& operator=(const ThreadedStream&) = delete;
+
+  ~ThreadedStream() override {
+    context_.TryCancel();
+    thread_.join();
+  }
+
+  void send(std::string message) override {
+    const std::scoped_lock lock(mutex_);
+    unsent_.push_back(std::move(message));
+    write_next();
+  }
+
+ private:
+  /// gRPC takes one write at a time, and none before the call has started.
+  void write_next() {
+    if (!may_write_ || unsent_.empty()) return;
+    may_write_ = false;
+    call_->Write(to_buffer(unsent_.front()), &unsent_);
+    unsent_.pop_front();
+  }
+
+  void serve() {
+    grpc::ByteBuffer received;
+    call_->StartCall(this);
+    void* tag = nullptr;
+    for (bool ok = false; queue_.Next(&tag, &ok) && ok;) {
+      if (tag == &received) {
+        const std::string message = to_text(received);
+        on_message_(&message);
+      } else {
+        const std::scoped_lock lock(mutex_);
+        may_write_ = true;
+        write_next();
+      }
+      if (tag != &unsent_) call_->Read(&received, &received);
+    }
+    {
+      const std::scoped_lock lock(mutex_);
+      may_write_ = false;
+    }
+    context_.TryCancel();
+    grpc::Status status;
+    call_->Finish(&status, &status);
+    drain(queue_);
+    on_message_(nullptr);
+  }
+
+  std::function<void(const std::string*)> on_message_;
+  grpc::CompletionQueue queue_;
+  grpc::ClientContext context_;
+  std::unique_ptr<grpc::GenericClientAsyncReaderWriter> call_;
+  std::mutex mutex_;  // Guards the next two.
+  std::deque<std::string> unsent_;
+  bool may_write_ = false;
+  std::thread thread_;
+};
+
+std::shared_ptr<grpc::Channel> open_channel(const Settings& settings, const Endpoint& server) {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    started_in = fork_generation() + 1;
+    // NOLINTNEXTLINE(concurrency-mt-unsafe)
+    if (std::getenv("GRPC_VERBOSITY") == nullptr) gpr_set_log_function([](gpr_log_func_args*) {});
+    grpc_init();  // For good: shutting it down takes long, and races with the program's exit.
+  });
+  grpc::ChannelArguments arguments;
+  // A connection of its own, so that a new one is really new and waits out no back-off.
+  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
+  arguments.SetMaxReceiveMessageSize(64 << 20);
+  const auto credentials = settings.tls
+                               ? grpc::SslCredentials({.pem_root_certs = settings.ca,
+                                                       .pem_private_key = settings.key,
+                                                       .pem_cert_chain = settings.certificate})
+                               : grpc::InsecureChannelCredentials();
+  return grpc::CreateCustomChannel("dns:///" + server.text(), credentials, arguments);
+}
+
+}  // namespace
+
+struct Transport::Channel {
+  explicit Channel(std::shared_ptr<grpc::Channel> channel) : stub(std::move(channel)) {}
+
+  grpc::GenericStub stub;
+  grpc::CompletionQueue queue;
+};
+
+void Transport::check_fork() {
+  if (started_in == 0 || started_in == fork_generation() + 1) return;
+  throw Error(Errc::misuse,
+              "gRPC does not work in the forked child of a process that has used etcd; fork before "
+              "the first lock, or exec");
+}
+
+Transport::Transport(const Settings& settings, const Endpoint& server)
+    : channel_(std::make_unique<Channel>(open_channel(settings, server))) {}
+
+Transport::~Transport() {
+  drain(channel_->queue);
+}
+
+Response Transport::call(const std::string& method, const std::string& request,
+                         const std::string& token, Duration patience) {
+  grpc::ClientContext context;
+  add_metadata(context, token);
+  // On the monotonic clock: a time_point would be the wall clock's.
+  context.set_deadline(gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC),
+                                    gpr_time_from_nanos(patience.count(), GPR_TIMESPAN)));
+  const auto call =
+      channel_->stub.PrepareUnaryCall(&context, method, to_buffer(request), &channel_->queue);
+  grpc::ByteBuffer response;
+  grpc::Status status;
+  call->StartCall();
+  call->Finish(&response, &status, &status);
+  void* tag = nullptr;
+  bool ok = false;
+  channel_->queue.Next(&tag, &ok);
+  return {.code = static_cast<Code>(status.error_code()),
+          .text = status.ok() ? to_text(response) : status.error_message()};
+}
+
+std::unique_ptr<Stream> Transport::stream(const std::string& method, const std::string& token,
+                                          std::function<void(const std::string*)> on_message) {
+  return std::make_unique<ThreadedStream>(channel_->stub, method, token, std::move(on_message));
+}
+
+}  // namespace dlock::detail::etcd

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+
+#include "core/queue/backend.hpp"
+#include "stores/etcd/cluster.hpp"
+
+namespace dlock::detail::etcd {
+
+/// One stream, with a standing watch for deletions under each name that has had a waiter lately.
+///
+/// A watch starts at the present, and its name is read again once it has started. So no revision is
+/// ever asked for, and a compaction or a new member costs nothing but that.
+class Watcher {
+ public:
+  /// `cluster` outlives it.
+  Watcher(Cluster& cluster, std::string prefix, queue::Stir stir);
+
+  void set_wanted(const std::string& name, bool wanted);
+  /// Replaces a stream that has failed, and stops the watches that have not been wanted for a
+  /// while.
+  void tend();
+
+ private:
+  struct Watch {
+    std::int64_t id = 0;
+    Instant wanted_until = never;
+  };
+
+  void start(const std::string& name, Watch& watch);
+  void restart();
+  void on_message(const std::string* message);
+
+  Cluster* cluster_;
+  std::string prefix_;
+  queue::Stir stir_;
+  std::map<std::string, Watch> watches_;
+  std::int64_t last_id_ = 0;
+  std::uint64_t connection_ = 0;
+
+  std::mutex mutex_;  // Guards the next two.
+  std::map<std::int64_t, std::string> names_;
+  bool broken_ = false;
+
+  std::unique_ptr<Stream> stream_;
+};
+
+}  // namespace dlock::detail::etcd

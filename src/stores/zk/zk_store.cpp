@@ -1,0 +1,310 @@
+#include "stores/zk/zk_store.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "base/text.hpp"
+#include "stores/zk/paths.hpp"
+#include "stores/zk/records.hpp"
+
+namespace dlock::detail::zk {
+namespace {
+
+using namespace std::chrono_literals;
+using queue::Creation;
+using queue::Removal;
+using queue::Round;
+using Pending = Session::Pending;
+using Kind = Operation::Kind;
+
+/// From here on a parent is deleted whenever it is empty, which starts its counter again.
+constexpr std::int64_t worn_sequence = 1'000'000'000;
+constexpr auto sweep_period = 5s;
+
+std::string parent_of(const std::string& path) {
+  return path.substr(0, path.rfind('/'));
+}
+
+std::vector<Operation> removal_of(const queue::Node& node) {
+  std::vector<Operation> steps = {{.kind = Kind::remove, .path = node.key}};
+  for (const std::string& path : node.companions)
+    steps.push_back({.kind = Kind::remove, .path = path});
+  return steps;
+}
+
+class ZkBackend final : public queue::Backend {
+ public:
+  ZkBackend(Settings settings, const StoreContext& context, queue::Stir stir)
+      : settings_(std::move(settings)),
+        own_(own_path(settings_)),
+        stir_(std::move(stir)),
+        session_(context, settings_, [this](const std::string& path) { on_event(path); }),
+        records_(session_, settings_) {}
+
+  queue::SessionTerms open() override {
+    const std::int64_t before = session_.id();
+    queue::SessionTerms terms = session_.open();
+    if (terms.id != before) {
+      const std::scoped_lock lock(mutex_);
+      armed_.clear();
+    }
+    return terms;
+  }
+
+  /// All changes go in one multi, and the listings right behind it. Only if the server refuses that
+  /// does each go alone.
+  void exchange(Round& round) override {
+    std::vector<Operation> steps;
+    for (const Removal& removal : round.removals) {
+      std::ranges::move(removal_of(removal.node), std::back_inserter(steps));
+    }
+    std::vector<std::size_t> places;
+    for (const Creation& creation : round.creations) {
+      make_parent_unless_known(creation);
+      places.push_back(steps.size());
+      std::ranges::move(creation_of(creation), std::back_inserter(steps));
+    }
+    if (round.renews) steps.push_back(stamp());
+    const Pending all = steps.empty() ? nullptr : session_.multi(std::move(steps));
+    const Pending synced = round.fresh && !all ? session_.sync() : nullptr;
+    std::vector<Pending> lists = list(round);
+
+    if (!all || all->code == ZOK) {
+      for (Removal& removal : round.removals) removal.found = true;
+      for (std::size_t i = 0; i < places.size(); ++i)
+        take_node(round.creations[i], *all, places[i]);
+      if (round.renews) note_stamp(round, *all);
+    } else {
+      remove_singly(round);
+      if (round.renews) create_singly(round);
+      lists = list(round);
+    }
+    for (std::size_t i = 0; i < lists.size(); ++i) read_list(round, round.listings[i], *lists[i]);
+    guard_against_overflow(round);
+  }
+
+  void describe(std::span<queue::Contender> contenders) override {
+    std::vector<Pending> replies;
+    for (const auto& contender : contenders) replies.push_back(session_.get(contender.node.key));
+    session_.wait();
+    for (std::size_t i = 0; i < contenders.size(); ++i) {
+      if (replies[i]->code == ZNONODE) continue;
+      contenders[i].node.token = Token(replies[i]->stat.czxid);
+      contenders[i].owner = replies[i]->data;
+    }
+  }
+
+  /// A watch that is no longer needed goes with its node.
+  void watch(const std::string& name, const std::vector<std::string>& keys) override {
+    for (const std::string& key : keys) {
+      std::unique_lock lock(mutex_);
+      const bool is_new = armed_.emplace(key, name).second;
+      lock.unlock();
+      if (is_new) session_.watch(key);
+    }
+  }
+
+  std::optional<Record> read_record(const std::string& name) override {
+    return records_.read(name);
+  }
+
+  bool write_record(const std::string& name, const queue::Node& holder,
+                    const Record& record) override {
+    return records_.write(name, holder.key, record);
+  }
+
+  void tend() override {
+    session_.beat();
+    if (!server_time_ || session_.id() == 0 || BootClock::now() < sweep_at_) return;
+    sweep_at_ = BootClock::now() + sweep_period;
+    records_.sweep(*std::exchange(server_time_, std::nullopt));
+  }
+
+ private:
+  /// A create in a multi gives no Stat. This step does, with the same zxid; and it makes a write of
+  /// a multi that would have none.
+  [[nodiscard]] Operation stamp() const { return {.kind = Kind::set, .path = own_}; }
+
+  void note_stamp(Round& round, const Reply& reply) {
+    round.safe_from = reply.proves;
+    server_time_ = reply.stat.mtime;
+  }
+
+  [[nodiscard]] std::vector<Operation> creation_of(const Creation& creation) const {
+    std::vector<Operation> steps;
+    for (std::string& path : claim_paths(settings_, session_.id(), *creation.claim)) {
+      steps.push_back({.kind = Kind::create,
+                       .path = std::move(path),
+                       .data = creation.owner,
+                       .flags = ZOO_EPHEMERAL_SEQUENTIAL});
+    }
+    return steps;
+  }
+
+  void take_node(Creation& creation, const Reply& reply, std::size_t place) const {
+    const auto first = reply.paths.begin() + static_cast<std::ptrdiff_t>(place);
+    const int companions = (settings_.with_curator ? 1 : 0) + (settings_.with_kazoo ? 1 : 0);
+    creation.node = {.key = *first,
+                     .companions = {first + 1, first + 1 + companions},
+                     .token = Token(reply.stat.mzxid)};
+  }
+
+  std::vector<Pending> list(const Round& round) {
+    std::vector<Pending> lists;
+    lists.reserve(round.listings.size());
+    for (const auto& listing : round.listings) {
+      lists.push_back(session_.children(lock_path(settings_, listing.name)));
+    }
+    session_.wait();
+    return lists;
+  }
+
+  void read_list(Round& round, queue::Listing& listing, const Reply& reply) {
+    const std::string parent = lock_path(settings_, listing.name);
+    if (reply.code != ZOK && reply.code != ZNONODE)
+      listing.failure = session_.explain(reply.code, parent);
+    const std::string_view peer =
+        read_children(settings_, session_.id(), parent, reply.paths, listing);
+    if (!peer.empty() && warned_.emplace(peer).second) {
+      round.warnings.push_back(fmt::format(
+          "{} has a node of {}, whose clients will not wait for this one; add ?peers={} to the URL",
+          quote(parent), peer, peer));
+    }
+    if (listing.name.starts_with('/') && warned_.emplace("/").second) {
+      round.warnings.push_back(fmt::format(
+          "the name {} is at {}; to share a path with other libraries, leave out its first slash",
+          quote(listing.name), quote(parent)));
+    }
+  }
+
+  // Parents
+
+  [[nodiscard]] int parent_flags() const {
+    return settings_.with_kazoo ? ZOO_PERSISTENT : ZOO_CONTAINER;  // kazoo makes them only once.
+  }
+
+  /// A guess, which saves a new name a round trip and a known one a write.
+  void make_parent_unless_known(const Creation& creation) {
+    if (known_parents_.size() > 4096) known_parents_.clear();
+    if (!known_parents_.insert(creation.claim->name).second) return;
+    session_.create(lock_path(settings_, creation.claim->name), parent_flags());
+  }
+
+  /// Returns the replies, for those who want to know why the path is still not there.
+  std::vector<Pending> make_path(const std::string& path) {
+    std::vector<Pending> replies;
+    for (std::size_t end = 0; end != std::string::npos;) {
+      end = path.find('/', end + 1);
+      const bool lasting = path == own_ || end <= settings_.root.size();
+      replies.push_back(
+          session_.create(path.substr(0, end), lasting ? ZOO_PERSISTENT : parent_flags()));
+    }
+    return replies;
+  }
+
+  /// The first refusal among `steps`, if that is why `reply` found a node missing.
+  [[nodiscard]] Failure why_not(const Reply& reply, const std::vector<Pending>& steps,
+                                const std::string& path) const {
+    int code = reply.code;
+    for (const Pending& step : steps) {
+      if (code == ZNONODE && step->code != ZOK && step->code != ZNODEEXISTS) code = step->code;
+    }
+    return session_.explain(code, path);
+  }
+
+  // After a multi was refused
+
+  void remove_singly(Round& round) {
+    std::vector<Pending> replies;
+    replies.reserve(round.removals.size());
+    for (const Removal& removal : round.removals)
+      replies.push_back(session_.multi(removal_of(removal.node)));
+    session_.wait();
+    for (std::size_t i = 0; i < replies.size(); ++i) {
+      Removal& removal = round.removals[i];
+      removal.found = replies[i]->code == ZOK;
+      if (!removal.found && replies[i]->code != ZNONODE) {
+        removal.failure = session_.explain(replies[i]->code, removal.node.key);
+      }
+    }
+  }
+
+  void create_singly(Round& round) {
+    const std::vector<Pending> own_made = make_path(own_);
+    const Pending stamped = session_.multi({stamp()});
+    session_.wait();
+    if (stamped->code != ZOK) throw StoreError(why_not(*stamped, own_made, own_));
+    note_stamp(round, *stamped);
+
+    std::vector<std::pair<std::vector<Pending>, Pending>> replies;
+    for (const Creation& creation : round.creations) {
+      std::vector<Pending> made = make_path(lock_path(settings_, creation.claim->name));
+      std::vector<Operation> steps = creation_of(creation);
+      steps.push_back(stamp());
+      replies.emplace_back(std::move(made), session_.multi(std::move(steps)));
+    }
+    session_.wait();
+    for (std::size_t i = 0; i < replies.size(); ++i) {
+      Creation& creation = round.creations[i];
+      const auto& [made, reply] = replies[i];
+      if (reply->code == ZOK) {
+        take_node(creation, *reply, 0);
+      } else {
+        creation.failure = why_not(*reply, made, lock_path(settings_, creation.claim->name));
+      }
+    }
+  }
+
+  void guard_against_overflow(Round& round) {
+    for (Creation& creation : round.creations) {
+      const queue::Node& node = creation.node;
+      if (creation.failure ||
+          sequence_of(node.companions.empty() ? node.key : node.companions.back()) < overflowed)
+        continue;
+      // The listing has it as a stray. Nobody can join, so the queue drains and the parent can go.
+      creation.failure = {.message =
+                              fmt::format("the sequence numbers of {} have run out; they start "
+                                          "again once it has no children",
+                                          quote(parent_of(node.key)))};
+    }
+    for (const Removal& removal : round.removals) {
+      if (sequence_of(removal.node.key) < worn_sequence) continue;
+      session_.multi({{.kind = Kind::remove, .path = parent_of(removal.node.key)}});
+    }
+  }
+
+  void on_event(const std::string& path) {
+    std::unique_lock lock(mutex_);
+    const auto armed = armed_.extract(path);
+    lock.unlock();
+    if (armed || path.empty()) stir_(armed ? armed.mapped() : "", path);
+  }
+
+  Settings settings_;
+  std::string own_;
+  queue::Stir stir_;
+  std::set<std::string> known_parents_;
+  std::set<std::string> warned_;
+  std::optional<std::int64_t> server_time_;  // Of the latest write since the last sweep.
+  Instant sweep_at_{};
+
+  std::mutex mutex_;                          // Guards armed_.
+  std::map<std::string, std::string> armed_;  // The name for each path that has a watch.
+
+  Session session_;
+  Records records_;
+};
+
+}  // namespace
+
+std::unique_ptr<Store> open(const Url& url, const StoreContext& context) {
+  const Settings settings(url, context.password);
+  return queue::open(context, [&](queue::Stir stir) {
+    return std::make_unique<ZkBackend>(settings, context, std::move(stir));
+  });
+}
+
+}  // namespace dlock::detail::zk

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <memory>
+
+#include "core/store_context.hpp"
+#include "core/url.hpp"
+
+namespace dlock::detail::zk {
+
+/// Opens a zk:// URL, under the rules of open_store().
+std::unique_ptr<Store> open(const Url& url, const StoreContext& context);
+
+}  // namespace dlock::detail::zk

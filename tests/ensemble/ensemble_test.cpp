@@ -1,0 +1,215 @@
+// What ZooKeeper and etcd must both do: through real connections, and as three servers.
+#include "support/ensemble.hpp"
+
+#include <gtest/gtest.h>
+
+#include <csignal>
+
+#include <algorithm>
+#include <list>
+
+#include "support/actor.hpp"
+#include "support/run_script.hpp"
+
+namespace dlock::test {
+namespace {
+
+using Kind = Event::Kind;
+
+class EnsembleTest : public testing::TestWithParam<std::string> {
+ protected:
+  static std::unique_ptr<Ensemble> start(std::size_t size) {
+    if (GetParam() == "ZooKeeper")
+      return std::make_unique<ZooKeeper>(ZooKeeper::Options{.size = size});
+    return std::make_unique<Etcd>(Etcd::Options{.size = size});
+  }
+
+  /// Until a renewal is confirmed that can only have been asked for after this call.
+  static void await_renewal(const Actor& holder) {
+    const std::size_t before = holder.events.of(Kind::renewed).size();
+    await("a renewal or a loss", [&] {
+      return holder.events.of(Kind::renewed).size() > before + 1 ||
+             !holder.events.of(Kind::lost).empty();
+    });
+  }
+
+  static constexpr std::chrono::milliseconds lease = 10s;
+};
+INSTANTIATE_TEST_SUITE_P(, EnsembleTest, testing::Values("ZooKeeper", "Etcd"),
+                         [](const auto& test) { return test.param; });
+
+TEST_P(EnsembleTest, AHolderAndAWaiterCarryOnWhenTheLeaderIsKilled) {
+  const auto servers = start(3);
+  const Actor alice(servers->url(), lease);
+  const Actor bob(servers->url(), lease);
+  Guard guard = alice.take("job");
+  Waiting waiting = bob.queue_for("job");
+  servers->kill(servers->leader());
+  await_renewal(alice);
+  ASSERT_TRUE(guard.held()) << alice.events.await(Kind::lost).message;
+  EXPECT_FALSE(waiting.done());
+  EXPECT_EQ(guard.release(), Release::held);
+  EXPECT_GT(waiting.get().token(), guard.token());
+}
+
+TEST_P(EnsembleTest, AHolderLeavesItsServerWhenThatGoesSilent) {
+  const auto servers = start(3);
+  const Actor alice(servers->url(), lease);
+  Guard guard = alice.take("job");
+  for (std::size_t member = 0; member < 3 && alice.events.of(Kind::retrying).empty(); ++member) {
+    servers->process(member).freeze();
+    await_renewal(alice);
+    servers->process(member).signal(SIGCONT);
+    servers->start();
+  }
+  EXPECT_FALSE(alice.events.of(Kind::retrying).empty());
+  await_renewal(alice);  // The server that woke has acted on what it had been sent.
+  EXPECT_EQ(guard.release(), Release::held);
+}
+
+TEST_P(EnsembleTest, AHolderWhoseServerIsCutOffIsToldBeforeARivalIsGranted) {
+  for (const std::size_t after_leader : {0U, 1U}) {
+    const auto servers = start(3);
+    const std::size_t member = (servers->leader() + after_leader) % 3;
+    const Actor alice(servers->url_of(member), 4s);
+    const Guard guard = alice.take("job");
+    const std::stop_token told = guard.stop_token();
+    Waiting rival = Actor(servers->url_of((member + 1) % 3), lease).queue_for("job");
+    servers->isolate(member);
+    EXPECT_GT(rival.get().token(), guard.token());
+    EXPECT_TRUE(told.stop_requested());
+    EXPECT_EQ(guard.valid_for(), 0s);
+  }
+}
+
+TEST_P(EnsembleTest, OneDeadServerOfThreeFailsNoCall) {
+  const auto servers = start(3);
+  servers->kill((servers->leader() + 1) % 3);
+  for (int i = 0; i < 9; ++i) EXPECT_TRUE(Actor(servers->url(), lease).try_take("job"));
+}
+
+TEST_P(EnsembleTest, ACreationWhoseAnswerWasLostIsFoundAgain) {
+  const auto server = start(1);
+  Proxy proxy(server->port());
+  const Actor alice(server->url_of(proxy), lease, {.label = "a mark"});
+  const Actor bob(server->url(), lease);
+  alice.take("job").release();
+  const Guard earlier = bob.take("other");
+  proxy.lose_reply_to("a mark");
+  Guard guard = alice.take("job");
+  EXPECT_EQ(proxy.strikes(), 1);
+  EXPECT_GT(guard.token(), earlier.token());
+  EXPECT_EQ(bob.client.holders("job").at(0).token, guard.token());
+  EXPECT_EQ(guard.release(), Release::held);
+  EXPECT_TRUE(bob.try_take("job"));
+}
+
+TEST_P(EnsembleTest, ACreationThatWasCancelledAfterItsAnswerWasLostIsRemoved) {
+  const auto server = start(1);
+  Proxy proxy(server->port());
+  const Actor alice(server->url_of(proxy), long_lease, {.label = "a mark"});
+  const Actor bob(server->url(), lease);
+  alice.take("job").release();
+  Guard guard = bob.take("job");
+  proxy.lose_reply_to("a mark");
+  Waiting waiting(
+      [&](const std::stop_token& stop) { return alice.client.mutex("job").acquire(stop); });
+  await("the request", [&] { return proxy.strikes() == 1; });
+  waiting.cancel();
+  guard.release();
+  EXPECT_TRUE(bob.take("job").held());
+}
+
+TEST_P(EnsembleTest, AReleaseAndAWaitOutlastAnOutage) {
+  const auto server = start(1);
+  Proxy proxy(server->port());
+  const Actor alice(server->url_of(proxy), 20s);
+  const Actor bob(server->url(), lease);
+  std::optional<Guard> released = alice.take("released");
+  Guard awaited = bob.take("awaited");
+  Waiting waiting = alice.queue_for("awaited");
+  proxy.set(Proxy::State::down);
+  released.reset();
+  awaited.release();
+  alice.events.await(Kind::retrying);
+  proxy.set(Proxy::State::open);
+  EXPECT_TRUE(waiting.get().held());
+  EXPECT_TRUE(bob.take("released").held());
+}
+
+TEST_P(EnsembleTest, AfterItsSessionEndedAHolderIsToldFirstAndAWaiterQueuesAgain) {
+  const auto server = start(1);
+  Proxy proxy(server->port());
+  const Actor alice(server->url_of(proxy), 3s);
+  const Actor bob(server->url(), lease);
+  const Guard stale = alice.take("held");
+  const std::stop_token told = stale.stop_token();
+  Guard awaited = bob.take("awaited");
+  Waiting waiting = alice.queue_for("awaited");
+  proxy.set(Proxy::State::cut);
+  const Guard successor = bob.take("held");
+  EXPECT_TRUE(told.stop_requested());
+
+  awaited.release();
+  awaited = bob.try_take("awaited").value();
+  proxy.set(Proxy::State::open);
+  await("a new session", [&] { return server->counts()[2] == 2; });
+  EXPECT_FALSE(waiting.done());
+  awaited.release();
+  EXPECT_GT(waiting.get().token(), awaited.token());
+}
+
+TEST_P(EnsembleTest, AHolderKeepsItsLockThroughARestartAndTokensStillRise) {
+  const auto server = start(1);
+  const Actor alice(server->url(), 2 * lease);
+  Guard guard = alice.take("job");
+  server->kill();
+  server->start();
+  await_renewal(alice);
+  EXPECT_EQ(guard.release(), Release::held);
+  EXPECT_GT(alice.take("job").token(), guard.token());
+}
+
+TEST_P(EnsembleTest, TenThousandNamesLeaveTheCountsWhereTheyBegan) {
+  const auto server = start(1);
+  const std::vector<std::int64_t> unused = server->counts();
+  const std::int64_t own_node = GetParam() == "ZooKeeper" ? 1 : 0;
+  {
+    const Client alice(server->url());
+    const Client bob(server->url());
+    std::atomic<int> done = 0;
+    for (int i = 0; i < 10'000; ++i) {
+      const std::string name = "order/" + std::to_string(i);
+      alice.mutex(name).async_acquire([&, name, i](std::error_code error, Guard) {
+        ASSERT_FALSE(error);
+        if (i % 500 == 0) EXPECT_FALSE(bob.mutex(name).try_acquire(20ms));
+        ++done;
+      });
+    }
+    await_progress("the grants", done, 10'000);
+    EXPECT_TRUE(eventually([&] {
+      const auto now = server->counts();
+      return now[0] == unused[0] + own_node && now[1] == unused[1] && now[2] <= unused[2] + 2;
+    })) << testing::PrintToString(server->counts());
+  }
+  EXPECT_TRUE(eventually([&] { return server->counts()[2] == unused[2]; }));
+}
+
+TEST_P(EnsembleTest, NoServerIsAnErrorOfOneLineAndNeverAHang) {
+  const Port refusing;
+  Port silent;
+  silent.listen();
+  const std::string scheme = GetParam() == "Etcd" ? "etcd" : "zk";
+  std::list<Process> runs;
+  for (const std::uint16_t port : {refusing.number(), silent.number()}) {
+    runs.emplace_back(run_script(scheme + "://127.0.0.1:" + std::to_string(port), {"job"}, "true"));
+  }
+  for (Process& run : runs) {
+    EXPECT_EQ(run.wait(), 69);
+    EXPECT_TRUE(contains(run.errors(), "cannot reach")) << run.errors();
+    EXPECT_EQ(std::ranges::count(run.errors(), '\n'), 1) << run.errors();
+  }
+}
+
+}  // namespace
+}  // namespace dlock::test

@@ -1,0 +1,142 @@
+// What is particular to ZooKeeper.
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <list>
+
+#include "support/actor.hpp"
+#include "support/ensemble.hpp"
+#include "support/run_script.hpp"
+#include "support/zk_connection.hpp"
+
+namespace dlock::test {
+namespace {
+
+using Kind = Event::Kind;
+
+class ZooKeeperTest : public testing::Test {
+ protected:
+  ZooKeeper server;
+  ZkConnection zk{server.port()};
+};
+
+TEST_F(ZooKeeperTest, TheLayoutIsAsDocumented) {
+  const Actor alice(server.url() + "/app/locks/?peers=Kazoo, curator", long_lease,
+                    {.label = "a b"});
+  const Guard guard = alice.client.shared_mutex("stock/42").shared().acquire();
+  const Words nodes = zk.children("/app/locks/stock/42");
+  ASSERT_EQ(nodes.size(), 3U);
+  const std::string start = nodes[0].substr(0, nodes[0].rfind("lock-"));
+  EXPECT_TRUE(start.starts_with("dlock_") && start.ends_with("_1.0_s_")) << start;
+  EXPECT_EQ(nodes, (Words{start + "lock-0000000000", start + "__READ__0000000001",
+                          start + "__rlock__0000000002"}));
+  const std::string path = "/app/locks/stock/42/" + nodes[0];
+  EXPECT_EQ(zk.creation_zxid(path), guard.token().value());
+  EXPECT_TRUE(zk.data(path).starts_with("dlock s " + std::to_string(getpid()) + ' '));
+  EXPECT_TRUE(zk.data(path).ends_with(" a b"));
+
+  alice.client.once("a/B", 1h).run([](const Guard&) { return "the value"; });
+  EXPECT_TRUE(zk.data("/app/locks/_dlock/records/_%a%2f%42").ends_with(" the value"));
+}
+
+TEST_F(ZooKeeperTest, AStepThatIsRefusedReservedOrLikeAContenderIsEscaped) {
+  const Actor alice(server.url(), long_lease);
+  const std::vector<std::pair<std::string, std::string>> cases = {
+      {"a/..", "/a/_%.."},
+      {"b//c", "/b/_%/c"},
+      {"zookeeper", "/_%zookeeper"},
+      {"_%", "/_%%5f%25"},
+      {"_dlock", "/_%%5fdlock"},
+      {"🔒", "/_%%f0%9f%94%92"},
+      {"锁 1", "/锁 1"},
+      {"d/lock-0000000000", "/d/_%lock%2d0000000000"}};
+  for (const auto& [name, path] : cases) {
+    const Guard guard = alice.take(name);
+    EXPECT_EQ(zk.children(path).size(), 1U) << name;
+    EXPECT_TRUE(alice.try_take("d"));
+  }
+  const Guard guard = alice.take("/job");
+  EXPECT_TRUE(contains(alice.events.await(Kind::warning).message, "leave out its first slash"));
+}
+
+TEST_F(ZooKeeperTest, OtherNodesAreIgnoredAndLeftAlone) {
+  zk.create("/job", "data");
+  zk.create("/job/0", "more");
+  EXPECT_EQ(Actor(server.url(), long_lease).take("job").release(), Release::held);
+  EXPECT_EQ(zk.data("/job"), "data");
+  EXPECT_EQ(zk.children("/job"), Words{"0"});
+}
+
+TEST_F(ZooKeeperTest, EachWaiterWatchesOnlyTheOneBeforeIt) {
+  const Guard guard = Actor(server.url(), long_lease).take("job");
+  std::list<Waiting> line;
+  for (int i = 0; i < 8; ++i) line.push_back(Actor(server.url(), long_lease).queue_for("job"));
+  EXPECT_TRUE(eventually([&] { return server.counts()[1] == 8; }));
+  EXPECT_EQ(server.watched_paths(), 8);
+}
+
+TEST_F(ZooKeeperTest, AnExpiredRecordGoesWithItsIndex) {
+  const Actor alice(server.url(), short_lease);
+  alice.client.once("job", 1s).run([](const Guard&) { return ""; });
+  EXPECT_EQ(zk.children("/_dlock").size(), 2U);
+  EXPECT_TRUE(eventually([&] {
+    alice.take("other").release();
+    return zk.children("/_dlock").empty();
+  }));
+}
+
+TEST_F(ZooKeeperTest, WhatAUserCreatesIsClosedToOthersWhoAreToldWhy) {
+  const Guard guard = Actor(server.url("app:right@") + "/locks", long_lease).take("job");
+  EXPECT_FALSE(
+      Actor(server.url("app@") + "/locks", long_lease, {.password = "right"}).try_take("job"));
+  for (const char* user_info : {"", "app:hunter2@"}) {
+    const Error error = error_of([&] {
+      static_cast<void>(Actor(server.url(user_info) + "/locks", long_lease).take("job"));
+    });
+    EXPECT_EQ(error.code(), Errc::access_denied);
+    EXPECT_TRUE(contains(error.what(), "password") && !contains(error.what(), "hunter2"))
+        << error.what();
+  }
+  const Guard open = Actor(server.url("app:right@") + "/open?acl=open", long_lease).take("job");
+  EXPECT_FALSE(Actor(server.url() + "/open", long_lease).try_take("job"));
+}
+
+TEST(ZooKeeperSetUpTest, TheTimeoutThatTheServerGivesIsTheOneUsed) {
+  const ZooKeeper server({.config = "minSessionTimeout=3000\nmaxSessionTimeout=3000"});
+  for (const auto asked : {long_lease, std::chrono::milliseconds(500)}) {
+    const Actor alice(server.url(), asked);
+    Guard guard = alice.take("job");
+    EXPECT_LT(guard.valid_for(), 3s);
+    EXPECT_EQ(guard.notice(), 500ms);
+    EXPECT_TRUE(contains(alice.events.await(Kind::warning).message, "to 3s"));
+    alice.events.await(Kind::renewed, 3);
+    EXPECT_EQ(guard.release(), Release::held);
+  }
+  EXPECT_EQ(Process(run_script(server.url(), {"--lease", "1h", "job"}, "sleep 4")).wait(), 0);
+}
+
+TEST(ZooKeeperSetUpTest, NoGrantRestsOnASequenceNumberThatHasOverflowed) {
+  ZooKeeper server({.start = false});
+  output_of(java({DLOCK_SOURCE_DIR "/tests/ensemble/WornParent.java", server.data_directory(),
+                  "/job", "2147483645"}));
+  server.start();
+  ZkConnection zk(server.port());
+  const Actor alice(server.url(), long_lease);
+  const Actor bob(server.url(), long_lease);
+  Guard guard = alice.take("job");
+  Waiting second = alice.queue_for("job");
+  ASSERT_TRUE(zk.children("/job").back().ends_with("2147483646"));
+
+  Waiting third([&](const std::stop_token& stop) { return bob.client.mutex("job").acquire(stop); });
+  EXPECT_TRUE(contains(bob.events.await(Kind::retrying).message, "have run out"));
+  guard.release();
+  guard = second.get();
+  EXPECT_FALSE(third.done());
+  guard.release();
+  const Guard fresh = third.get();
+  EXPECT_GT(fresh.token(), guard.token());
+  EXPECT_TRUE(contains(zk.children("/job").at(0), "lock-00000000"));
+}
+
+}  // namespace
+}  // namespace dlock::test
