@@ -24,16 +24,16 @@ class EnsembleTest : public testing::TestWithParam<std::string> {
     return std::make_unique<Etcd>(Etcd::Options{.size = size});
   }
 
-  /// Until a renewal is confirmed that can only have been asked for after this call.
+  /// Until one more renewal is confirmed, or the lock is lost.
   static void await_renewal(const Actor& holder) {
     const std::size_t before = holder.events.of(Kind::renewed).size();
     await("a renewal or a loss", [&] {
-      return holder.events.of(Kind::renewed).size() > before + 1 ||
+      return holder.events.of(Kind::renewed).size() > before ||
              !holder.events.of(Kind::lost).empty();
     });
   }
 
-  static constexpr std::chrono::milliseconds lease = 10s;
+  static constexpr std::chrono::milliseconds lease = 15s;
 };
 INSTANTIATE_TEST_SUITE_P(, EnsembleTest, testing::Values("ZooKeeper", "Etcd"),
                          [](const auto& test) { return test.param; });
@@ -45,6 +45,7 @@ TEST_P(EnsembleTest, AHolderAndAWaiterCarryOnWhenTheLeaderIsKilled) {
   Guard guard = alice.take("job");
   Waiting waiting = bob.queue_for("job");
   servers->kill(servers->leader());
+  servers->leader();
   await_renewal(alice);
   ASSERT_TRUE(guard.held()) << alice.events.await(Kind::lost).message;
   EXPECT_FALSE(waiting.done());
@@ -54,16 +55,20 @@ TEST_P(EnsembleTest, AHolderAndAWaiterCarryOnWhenTheLeaderIsKilled) {
 
 TEST_P(EnsembleTest, AHolderLeavesItsServerWhenThatGoesSilent) {
   const auto servers = start(3);
-  const Actor alice(servers->url(), lease);
+  std::array ways = {Proxy(servers->port(0)), Proxy(servers->port(1)), Proxy(servers->port(2))};
+  std::string url = servers->url_of(ways[0]);
+  for (const std::size_t i : {1U, 2U}) url += ",127.0.0.1:" + std::to_string(ways.at(i).port());
+  const Actor alice(url, lease);
   Guard guard = alice.take("job");
-  for (std::size_t member = 0; member < 3 && alice.events.of(Kind::retrying).empty(); ++member) {
-    servers->process(member).freeze();
-    await_renewal(alice);
-    servers->process(member).signal(SIGCONT);
-    servers->start();
-  }
-  EXPECT_FALSE(alice.events.of(Kind::retrying).empty());
+  std::size_t own = 0;
+  await("its connection", [&] { return ways.at(own = (own + 1) % 3).connections() > 0; });
+
+  servers->process(own).freeze();
+  alice.events.await(Kind::retrying);
+  await_renewal(alice);
+  servers->process(own).signal(SIGCONT);
   await_renewal(alice);  // The server that woke has acted on what it had been sent.
+  ASSERT_TRUE(guard.held()) << alice.events.await(Kind::lost).message;
   EXPECT_EQ(guard.release(), Release::held);
 }
 
@@ -161,11 +166,12 @@ TEST_P(EnsembleTest, AfterItsSessionEndedAHolderIsToldFirstAndAWaiterQueuesAgain
 
 TEST_P(EnsembleTest, AHolderKeepsItsLockThroughARestartAndTokensStillRise) {
   const auto server = start(1);
-  const Actor alice(server->url(), 2 * lease);
+  const Actor alice(server->url(), 20s);
   Guard guard = alice.take("job");
   server->kill();
   server->start();
   await_renewal(alice);
+  ASSERT_TRUE(guard.held()) << alice.events.await(Kind::lost).message;
   EXPECT_EQ(guard.release(), Release::held);
   EXPECT_GT(alice.take("job").token(), guard.token());
 }

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <list>
 
+#include "stores/zk/session.hpp"
 #include "support/actor.hpp"
 #include "support/ensemble.hpp"
 #include "support/run_script.hpp"
@@ -99,6 +100,27 @@ TEST_F(ZooKeeperTest, WhatAUserCreatesIsClosedToOthersWhoAreToldWhy) {
   }
   const Guard open = Actor(server.url("app:right@") + "/open?acl=open", long_lease).take("job");
   EXPECT_FALSE(Actor(server.url() + "/open", long_lease).try_take("job"));
+}
+
+TEST_F(ZooKeeperTest, AMultiOnASessionThatHasJustExpiredFailsWithoutHarm) {
+  Proxy proxy(server.port());
+  const detail::zk::Settings settings(detail::Url(server.url_of(proxy)), "");
+  std::atomic<int> events = 0;
+  detail::zk::Session session({.loop = {},
+                               .listener = {},
+                               .timing = detail::Timing({.lease = 1s}),
+                               .identity = {},
+                               .password = {}},
+                              settings, [&](const std::string&) { ++events; });
+  session.open();
+  proxy.set(Proxy::State::down);
+  await("the session's end", [&] { return server.counts()[2] == 1; });
+  const int before = events;
+  proxy.set(Proxy::State::open);
+  await("the news of it", [&] { return events > before; });
+
+  session.multi({{.path = "/one"}, {.path = "/two"}, {.path = "/three"}});
+  EXPECT_THROW(session.wait(), detail::StoreError);
 }
 
 TEST(ZooKeeperSetUpTest, TheTimeoutThatTheServerGivesIsTheOneUsed) {

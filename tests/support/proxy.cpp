@@ -65,6 +65,11 @@ void Proxy::cut_those_that_begin_with(std::string mark) {
   unwelcome_ = std::move(mark);
 }
 
+std::size_t Proxy::connections() {
+  const std::scoped_lock lock(mutex_);
+  return pairs_.size();
+}
+
 int Proxy::strikes() {
   const std::scoped_lock lock(mutex_);
   return strikes_;

@@ -39,6 +39,7 @@ class Proxy {
   void cut_those_that_begin_with(std::string mark);
   /// How often lose_reply_to() or forge_reply_to() has struck.
   int strikes();
+  std::size_t connections();
 
  private:
   struct Pair {

@@ -6,7 +6,6 @@
 #include <thread>
 
 #include "base/text.hpp"
-#include "stores/zk/paths.hpp"
 
 namespace dlock::detail::zk {
 namespace {
@@ -37,6 +36,7 @@ struct Session::Call {
   std::list<std::shared_ptr<Call>>::iterator place;
   Instant sent = BootClock::now();
   Reply reply;
+  bool awaited = true;  ///< Otherwise its failure may be that of a server which was left since.
   std::string watched;
   std::vector<zoo_op_result_t> results;
 };
@@ -60,6 +60,10 @@ void Session::close() {
   calls_.clear();  // The C client's threads have ended.
   broken_ = ZOK;
   id_ = 0;
+}
+
+bool Session::connected() const {
+  return zoo_state(handle_) == ZOO_CONNECTED_STATE;
 }
 
 void Session::connect() {
@@ -97,17 +101,19 @@ queue::SessionTerms Session::open() {
     const Instant now = BootClock::now();
     return now - proof_.proved_by(now, timeout_) < timeout_ * 9 / 20;
   };
-  if (id_ == 0 || (servers_.size() > 1 && !has_proof())) {
+  if (id_ == 0 || !connected() || !has_proof()) {
     get("/");
     wait();
     // After a pause of this process, a new connection is quicker than waiting for half a tick.
-    if (!has_proof() && servers_.size() > 1) leave_server("this process was paused");
+    if (!has_proof()) leave_server("this process was paused");
   }
   if (!logged_in_) {
     const std::string& digest = settings_->digest;
     logged_in_ =
         zoo_add_auth(handle_, "digest", digest.data(), size_of(digest), nullptr, nullptr) == ZOK;
     if (!logged_in_) leave_server("the connection was lost");
+    get("/");  // A refused login ends the session, which must not happen during a multi.
+    wait();
   }
   id_ = zoo_client_id(handle_)->client_id;
   reached_ = true;
@@ -125,12 +131,13 @@ queue::SessionTerms Session::open() {
 }
 
 void Session::move_on() {
-  if (servers_.size() == 1 || handle_ == nullptr || is_unrecoverable(handle_) != ZOK) return;
+  if (handle_ == nullptr || is_unrecoverable(handle_) != ZOK) return;
   // The C client would stay with a silent server for two thirds of the timeout. It leaves at once
   // one that is no longer on its list; closing the handle instead would end the session. It does
-  // not guard that list well against its own thread, which must first be back at rest, and two
-  // changes in quick succession free it twice.
+  // not guard that list well against its own thread, which must first be back at rest. And it
+  // compares addresses without their ports, so the list is emptied in between.
   std::this_thread::sleep_for(milliseconds(10));
+  zoo_set_servers(handle_, "");
   zoo_set_servers(handle_, host_of(servers_.current()).c_str());
 }
 
@@ -154,6 +161,8 @@ void Session::wait() {
   while (!calls_.empty()) {
     const Duration left = time_left(std::max(began, heard_at_) + patience);
     if (left == Duration::zero()) {
+      for (const auto& call : calls_) call->awaited = false;
+      broken_ = ZOK;
       lock.unlock();
       leave_server("no answer for " + describe(patience));
     }
@@ -163,7 +172,7 @@ void Session::wait() {
   lock.unlock();
   if (broken == ZAUTHFAILED) throw StoreError(explain(broken, "/"));
   if (broken == ZSESSIONEXPIRED) throw StoreError({.message = "the ZooKeeper session expired"});
-  if (broken != ZOK) leave_server(zerror(broken));
+  if (broken != ZOK) leave_server(zerror(broken == ZINVALIDSTATE ? ZCONNECTIONLOSS : broken));
   servers_.succeeded();
 }
 
@@ -210,8 +219,7 @@ void Session::complete(int code, const void* call, const std::function<void(Call
     session.proof_.on_answered(done.sent, session.heard_at_, session.timeout_);
   } else {
     if (code == ZCONNECTIONLOSS || code == ZOPERATIONTIMEOUT) session.proof_.on_dropped(done.sent);
-    // One that its sender has given up says nothing about the server in use now.
-    if (done.place->use_count() > 1) session.broken_ = code;
+    if (done.awaited) session.broken_ = code;
   }
   session.calls_.erase(done.place);
   if (session.calls_.empty()) session.progress_.notify_one();
@@ -231,7 +239,7 @@ Session::Pending Session::send(const std::function<int(Call&)>& issue) {
 }
 
 Session::Pending Session::multi(std::vector<Operation> operations) {
-  return send([&](Call& call) {
+  return send([&](Call& call) -> int {
     const ACL_vector* const acl = settings_->open_acl ? &ZOO_OPEN_ACL_UNSAFE : &ZOO_CREATOR_ALL_ACL;
     std::vector<zoo_op_t> steps(operations.size());
     call.results.resize(steps.size());
@@ -264,6 +272,9 @@ Session::Pending Session::multi(std::vector<Operation> operations) {
           reply.proves = own.session->proof_.proved_by(own.sent, own.session->timeout_);
       });
     };
+    // If the session expires before or during zoo_amulti(), that frees a wild pointer. From a live
+    // connection, expiry is a pause and a new handshake away.
+    if (!connected()) return ZINVALIDSTATE;
     return zoo_amulti(handle_, static_cast<int>(steps.size()), steps.data(), call.results.data(),
                       done, &call);
   });
@@ -315,6 +326,7 @@ Session::Pending Session::sync() {
 void Session::watch(const std::string& path) {
   send([&](Call& call) {
     call.watched = path;
+    call.awaited = false;
     // Not exists(), which would leave a watch for ever on a node that has gone.
     const auto done = [](int code, const char*, int, const Stat*, const void* data) {
       complete(code, data);
@@ -327,7 +339,12 @@ void Session::beat() {
   std::unique_lock lock(mutex_);
   const bool idle = calls_.empty();
   lock.unlock();
-  if (idle && id_ != 0 && zoo_state(handle_) == ZOO_CONNECTED_STATE) get(own_path(*settings_));
+  if (!idle || id_ == 0 || !connected()) return;
+  send([&](Call& call) {
+    call.awaited = false;
+    const auto done = [](int code, const Stat*, const void* data) { complete(code, data); };
+    return zoo_aexists(handle_, "/", 0, done, &call);
+  });
 }
 
 }  // namespace dlock::detail::zk

@@ -74,6 +74,7 @@ class Session {
  private:
   struct Call;
 
+  [[nodiscard]] bool connected() const;
   void connect();
   void close();
   /// To the server that is now current.
