@@ -64,7 +64,8 @@ add_executable(dlock_tests
   unit/duration_test.cpp
   unit/fence_test.cpp
   unit/proof_test.cpp
-  unit/url_test.cpp)
+  unit/url_test.cpp
+  unit/wave_test.cpp)
 target_link_libraries(dlock_tests PRIVATE dlock_test_support dlock_commands GTest::gtest_main rapidcheck)
 target_compile_definitions(dlock_tests PRIVATE
   DLOCK_SOURCE_DIR="${PROJECT_SOURCE_DIR}"

@@ -238,6 +238,7 @@ Guard Session::acquire(ClaimSpec spec, Duration wait, Duration max_hold,
 void Session::acquire(ClaimSpec spec, Duration wait, Duration max_hold,
                       const std::stop_token& cancel, CallbackPtr<ErrorCode, Guard> done) {
   const auto prepared = prepare(std::move(spec));
+  // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): it loses track of `done` in `tell`.
   auto tell = [weak = weak_from_this(), done = std::move(done)](Caller::Result result) {
     Guard guard;
     if (const std::shared_ptr<Session> session = result.hold ? weak.lock() : nullptr) {

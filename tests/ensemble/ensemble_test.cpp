@@ -72,6 +72,17 @@ TEST_P(EnsembleTest, AHolderLeavesItsServerWhenThatGoesSilent) {
   EXPECT_EQ(guard.release(), Release::held);
 }
 
+TEST_P(EnsembleTest, AHolderStaysWithTheHealthyServerThatItMovedTo) {
+  const auto server = start(1);
+  std::array ways = {Proxy(server->port()), Proxy(server->port())};
+  const Actor alice(server->url_of(ways[0]) + ",127.0.0.1:" + std::to_string(ways[1].port()), 8s);
+  const Guard guard = alice.take("job");
+  ways.at(ways[0].connections() > 0 ? 0 : 1).set(Proxy::State::cut);
+  alice.events.await(Kind::retrying);
+  await_renewal(alice);
+  ASSERT_TRUE(guard.held()) << alice.events.await(Kind::lost).message;
+}
+
 TEST_P(EnsembleTest, AHolderWhoseServerIsCutOffIsToldBeforeARivalIsGranted) {
   for (const std::size_t after_leader : {0U, 1U}) {
     const auto servers = start(3);

@@ -25,8 +25,8 @@ TEST(EtcdTest, TheLayoutIsAsDocumented) {
   const Guard guard = alice.client.semaphore("job", 3).acquire();
   const std::string leases = etcd({"lease", "list"});
   const std::string lease = leases.substr(leases.find_first_not_of("0\n", leases.find('\n')));
-  const std::string key = "/locks/job/" + lease.substr(0, lease.find('\n')) + "-1.0";
-  const std::string fields = etcd({"get", "-w", "fields", key});
+  const std::string key = "/locks/job/" + lease.substr(0, lease.find('\n')) + '-';
+  const std::string fields = etcd({"get", "--prefix", "-w", "fields", key});
   EXPECT_TRUE(
       contains(fields, "\"CreateRevision\" : " + std::to_string(guard.token().value()) + '\n'));
   EXPECT_TRUE(contains(fields, "\"dlock p3 " + std::to_string(getpid()) + ' ')) << fields;
@@ -48,7 +48,7 @@ TEST(EtcdTest, AStrayKeyOfALiveLeaseIsSweptAway) {
   const Guard guard = alice.take("job");
   const std::string key = etcd({"get", "--prefix", "--keys-only", "job/"});
   const std::string lease = key.substr(4, key.find('-') - 4);
-  etcd({"put", "--lease=" + lease, "other/" + lease + "-99.0", "as if it had been delayed"});
+  etcd({"put", "--lease=" + lease, "other/" + lease + "-999999", "as if it had been delayed"});
   EXPECT_EQ(alice.try_take("other").value().release(), Release::held);
   EXPECT_EQ(etcd({"get", "--prefix", "other/"}), "");
 }

@@ -28,7 +28,7 @@ TEST_F(ZooKeeperTest, TheLayoutIsAsDocumented) {
   const Words nodes = zk.children("/app/locks/stock/42");
   ASSERT_EQ(nodes.size(), 3U);
   const std::string start = nodes[0].substr(0, nodes[0].rfind("lock-"));
-  EXPECT_TRUE(start.starts_with("dlock_") && start.ends_with("_1.0_s_")) << start;
+  EXPECT_TRUE(start.starts_with("dlock_") && start.ends_with("_s_")) << start;
   EXPECT_EQ(nodes, (Words{start + "lock-0000000000", start + "__READ__0000000001",
                           start + "__rlock__0000000002"}));
   const std::string path = "/app/locks/stock/42/" + nodes[0];
@@ -102,6 +102,18 @@ TEST_F(ZooKeeperTest, WhatAUserCreatesIsClosedToOthersWhoAreToldWhy) {
   EXPECT_FALSE(Actor(server.url() + "/open", long_lease).try_take("job"));
 }
 
+TEST_F(ZooKeeperTest, AWaiterThatMayNotWatchPollsSlowly) {
+  zk.create("/job");
+  zk.create("/_dlock");
+  Guard guard = Actor(server.url("app:right@"), long_lease).take("job");
+  const std::int64_t before = server.requests();
+  EXPECT_FALSE(Actor(server.url(), long_lease).client.mutex("job").try_acquire(2s));
+  EXPECT_LT(server.requests() - before, 100);
+  Waiting waiting = Actor(server.url(), long_lease).queue_for("job");
+  guard.release();
+  EXPECT_TRUE(waiting.get().held());
+}
+
 TEST_F(ZooKeeperTest, AMultiOnASessionThatHasJustExpiredFailsWithoutHarm) {
   Proxy proxy(server.port());
   const detail::zk::Settings settings(detail::Url(server.url_of(proxy)), "");
@@ -111,7 +123,7 @@ TEST_F(ZooKeeperTest, AMultiOnASessionThatHasJustExpiredFailsWithoutHarm) {
                                .timing = detail::Timing({.lease = 1s}),
                                .identity = {},
                                .password = {}},
-                              settings, [&](const std::string&) { ++events; });
+                              settings, [&](const std::string&, bool) { ++events; });
   session.open();
   proxy.set(Proxy::State::down);
   await("the session's end", [&] { return server.counts()[2] == 1; });

@@ -32,8 +32,11 @@ void Ensemble::start() {
 
 std::size_t Ensemble::leader() {
   std::size_t next = 0;
-  await("a leader", [&] { return members_[++next % size()].process && leads(next % size()); });
-  return next % size();
+  await("a leader", [&] {
+    next = (next + 1) % size();
+    return members_[next].process && leads(next);
+  });
+  return next;
 }
 
 std::string Ensemble::ask(std::uint16_t port, std::string_view request) {

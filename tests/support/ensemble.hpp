@@ -85,6 +85,9 @@ class ZooKeeper final : public Ensemble {
   [[nodiscard]] std::int64_t watched_paths() const {
     return number_after("watching ", ask(port(), "wchs"));
   }
+  [[nodiscard]] std::int64_t requests() const {
+    return number_after("Received: ", ask(port(), "srvr"));
+  }
   [[nodiscard]] const std::string& data_directory() { return member(0).directory.path(); }
 
  private:

@@ -12,6 +12,10 @@
 
 namespace dlock::detail::queue {
 
+/// Numbers a process's creations, and is part of their keys. A claim that is created anew gets a
+/// new one, so that a removal which was given up can never land on a node that is wanted.
+using Serial = std::uint64_t;
+
 /// A claim in the store.
 struct Node {
   std::string key{};
@@ -22,7 +26,7 @@ struct Node {
 struct Contender {
   Node node{};
   Terms terms{};                       ///< Exclusive for whatever is not understood.
-  std::optional<ClaimId> own{};        ///< If the present session made it.
+  std::optional<Serial> own{};         ///< If the present session made it.
   std::optional<std::string> owner{};  ///< From describe_owner(), if a listing tells.
   bool immortal = false;               ///< No session ends it, so it is no lock.
 };
@@ -36,6 +40,7 @@ struct Removal {
 
 struct Creation {
   std::shared_ptr<const ClaimSpec> claim;
+  Serial serial;
   std::string owner;
   Node node{};  ///< With its token.
   std::optional<Failure> failure{};

@@ -77,11 +77,6 @@ class Ahead {
 
 }  // namespace
 
-OwnClaim* Line::seeker_of(const Contender& contender) {
-  const auto found = contender.own ? claims.find(*contender.own) : claims.end();
-  return found == claims.end() || found->second.node ? nullptr : &found->second;
-}
-
 bool Line::has_waiter() const {
   return std::ranges::any_of(claims, [](const auto& claim) { return !claim.second.admitted; });
 }
@@ -90,8 +85,11 @@ Line::Reading Line::read(const Listing& listing) {
   Reading reading{.admitted = {}, .strays = listing.debris, .holders = {}};
   std::set<ClaimId> seen;
   Ahead ahead;
+  std::map<Serial, ClaimId> ids;
+  for (const auto& [id, claim] : claims) ids.emplace(claim.serial, id);
   for (const Contender& contender : listing.queue) {
-    const auto own = contender.own ? claims.find(*contender.own) : claims.end();
+    const auto known = contender.own ? ids.find(*contender.own) : ids.end();
+    const auto own = known == ids.end() ? claims.end() : claims.find(known->second);
     if (contender.own && (own == claims.end() || !is_node(own->second, contender.node))) {
       // Nobody holds through a stray, so it is in nobody's way as far as this client goes.
       reading.strays.push_back(contender.node.key);

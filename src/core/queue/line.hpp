@@ -11,6 +11,7 @@ namespace dlock::detail::queue {
 
 /// What a client knows of one of its claims.
 struct OwnClaim {
+  Serial serial = 0;
   /// None while a creation may or may not have taken effect.
   std::optional<Node> node{};
   /// A session keeps its nodes for as long as any claim renews it, so each claim's own lease is
@@ -31,9 +32,6 @@ struct Line {
 
   /// Brings the claims and `watched` up to date. One that is gone from the store is forgotten.
   Reading read(const Listing& listing);
-
-  /// The claim, if its node is not known and this may be it.
-  OwnClaim* seeker_of(const Contender& contender);
 
   [[nodiscard]] bool has_waiter() const;
 

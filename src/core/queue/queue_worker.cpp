@@ -9,6 +9,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
+constexpr std::size_t most_doubted = 1024;
+
 /// What the backend's threads have reported since the worker last looked.
 struct Stirs {
   std::mutex mutex;
@@ -53,8 +55,14 @@ class QueueWorker final : public Worker {
         ++next;
         continue;
       }
+      if (line.suspect_until != Instant() && doubted_.size() < most_doubted) doubted_.insert(name);
       backend_->watch(name, {});
       next = lines_.erase(next);
+    }
+    // A request can be later than any bound, and its stray lasts as long as the session is in use.
+    if (!lines_.empty() && now >= next_search_) {
+      next_search_ = now + lease_;
+      stirred_.insert(doubted_.begin(), doubted_.end());
     }
     try {
       if (!failing_) backend_->tend();
@@ -98,7 +106,9 @@ class QueueWorker final : public Worker {
   void enter(const SessionTerms& session, Outbox& out) {
     if (session_ == session.id && session.lease >= lease_) return;
     if (session_ && session_ != session.id) {
+      for (const auto& [name, line] : lines_) backend_->watch(name, {});
       lines_.clear();
+      doubted_.clear();
       out.news.emplace_back([](StoreListener& listener) { listener.on_doubt(Doubt::all_claims); });
     }
     if (!session_ && !session.surprise.empty()) out.warn({}, session.surprise);
@@ -116,6 +126,8 @@ class QueueWorker final : public Worker {
   std::optional<std::int64_t> session_;
   Lines lines_;
   std::set<std::string> stirred_;
+  std::set<std::string> doubted_;  // Names that have had a request with an unknown outcome.
+  Instant next_search_{};
   Instant next_tick_{};
   bool failing_ = false;
   std::shared_ptr<Stirs> stirs_ = std::make_shared<Stirs>();

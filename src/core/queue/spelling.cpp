@@ -18,17 +18,6 @@ Terms read_terms(std::string_view text) {
   return limit ? Terms{.mode = Mode::permit, .limit = *limit} : Terms();
 }
 
-std::string spell(ClaimId id) {
-  return fmt::format("{}.{}", id.ticket, id.life);
-}
-
-std::optional<ClaimId> read_id(std::string_view text) {
-  const auto ticket = to_integer<Ticket>(take_until(text, '.'));
-  const auto life = to_integer<std::uint32_t>(text);
-  if (!ticket || !life) return std::nullopt;
-  return ClaimId{.ticket = *ticket, .life = *life};
-}
-
 std::string describe_owner(const Identity& identity, const ClaimSpec& claim) {
   return fmt::format("dlock {} {} {} {}", spell(claim.terms), identity.pid, identity.host,
                      claim.label.value_or(identity.label));

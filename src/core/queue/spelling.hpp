@@ -15,10 +15,6 @@ std::string spell(Terms terms);
 /// Exclusive for anything else, which is the safe reading of a later release's mode.
 Terms read_terms(std::string_view text);
 
-/// "TICKET.LIFE".
-std::string spell(ClaimId id);
-std::optional<ClaimId> read_id(std::string_view text);
-
 /// "dlock TERMS PID HOST LABEL".
 std::string describe_owner(const Identity& identity, const ClaimSpec& claim);
 Terms terms_of_owner(std::string_view owner);

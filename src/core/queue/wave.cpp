@@ -1,6 +1,7 @@
 #include "core/queue/wave.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <ranges>
 
 #include "core/queue/spelling.hpp"
@@ -16,6 +17,8 @@ constexpr std::size_t most_errands = 16;
 
 /// Waiters are woken by a watch. This is for one that went wrong.
 constexpr auto poll_period = std::chrono::seconds(2);
+
+std::atomic<Serial> last_serial = 0;
 
 bool is_creation(Verb verb) {
   return verb == Verb::enqueue || verb == Verb::attempt;
@@ -39,7 +42,9 @@ Wave::Wave(std::deque<Request>& pending, Lines& lines, const Identity& identity)
       const OwnClaim* const own = request.verb == Verb::withdraw ? find(*request.claim) : nullptr;
       taken = ((own != nullptr && own->answered) || !closed.contains(name)) &&
               (is_errand(request.verb) ? errands++ < most_errands : changes++ < most_changes);
-      if (!taken || is_creation(request.verb)) closed.insert(name);
+      // A claim whose node has yet to be found is withdrawn only by the next round.
+      if (!taken || is_creation(request.verb) || (own != nullptr && !own->node))
+        closed.insert(name);
     }
     taken ? tasks_.push_back({.request = std::move(request)}) : later.push_back(std::move(request));
   }
@@ -119,9 +124,11 @@ void Wave::plan(Task& task, std::set<std::string>& to_list) {
   }
   if (own == nullptr) {
     own = &(*lines_)[claim.name].claims[claim.id];
+    own->serial = ++last_serial;
     task.change = round_.creations.size();
-    round_.creations.push_back(
-        {.claim = task.request.claim, .owner = describe_owner(*identity_, claim)});
+    round_.creations.push_back({.claim = task.request.claim,
+                                .serial = own->serial,
+                                .owner = describe_owner(*identity_, claim)});
   }
   to_list.insert(claim.name);
   if (verb == Verb::check) return;
@@ -158,11 +165,12 @@ void Wave::read(Listing& listing, Backend& backend) {
     return;
   }
   Line& line = (*lines_)[listing.name];
-  for (Contender& contender : listing.queue) {
-    if (OwnClaim* const seeker = line.seeker_of(contender)) {
-      backend.describe({&contender, 1});
-      if (contender.node.token != Token()) seeker->node = contender.node;
-    }
+  for (auto& [id, own] : line.claims) {
+    if (own.node) continue;
+    const auto found = std::ranges::find(listing.queue, std::optional(own.serial), &Contender::own);
+    if (found == listing.queue.end()) continue;
+    backend.describe({found, 1});
+    if (found->node.token != Token()) own.node = found->node;
   }
   Line::Reading reading = line.read(listing);
   backend.watch(listing.name, line.watched);

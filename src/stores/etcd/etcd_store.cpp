@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "base/text.hpp"
 #include "core/queue/spelling.hpp"
 #include "stores/etcd/records.hpp"
 #include "stores/etcd/watcher.hpp"
@@ -79,6 +80,7 @@ class EtcdBackend final : public queue::Backend {
 
   void exchange(Round& round) override {
     std::vector<Part> parts;
+    parts.reserve(round.removals.size() + round.creations.size() + round.listings.size());
     for (queue::Removal& removal : round.removals) parts.push_back(part_for(removal));
     for (queue::Creation& creation : round.creations) parts.push_back(part_for(creation));
     for (queue::Listing& listing : round.listings) parts.push_back(part_for(listing));
@@ -122,7 +124,7 @@ class EtcdBackend final : public queue::Backend {
 
   Part part_for(queue::Creation& creation) const {
     creation.node.key = fmt::format("{}{}/{}{}", settings_.prefix, creation.claim->name,
-                                    own_start(), queue::spell(creation.claim->id));
+                                    own_start(), creation.serial);
     Part part{.step = {},
               .take = [&creation](const wire::Outcome&,
                                   Token revision) { creation.node.token = revision; },
@@ -154,11 +156,13 @@ class EtcdBackend final : public queue::Backend {
       listing.queue.push_back(
           {.node = {.key = entry.key(), .token = Token(entry.create_revision())},
            .terms = queue::terms_of_owner(entry.value()),
-           .own = last.starts_with(own) ? queue::read_id(last.substr(own.size())) : std::nullopt,
+           .own = last.starts_with(own) ? to_integer<queue::Serial>(last.substr(own.size()))
+                                        : std::nullopt,
            .owner = entry.value(),
            .immortal = entry.lease() == 0});
     }
-    std::ranges::stable_sort(listing.queue, {}, [](const auto& one) { return one.node.token; });
+    std::ranges::sort(listing.queue, {},
+                      [](const auto& one) { return std::tie(one.node.token, one.node.key); });
   }
 
   /// A leader that has been deposed goes on confirming renewals for a while. One counts only when a

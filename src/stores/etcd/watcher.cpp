@@ -53,8 +53,8 @@ void Watcher::restart() {
   try {
     stream_ =
         cluster_->stream("Watch/Watch", [this](const std::string* news) { on_message(news); });
-  } catch (
-      const std::system_error&) {  // NOLINT(bugprone-empty-catch): with no thread, waiters poll.
+  } catch (const std::system_error&) {
+    return;  // There is no thread to be had, so waiters poll.
   }
   if (!stream_) return;
   for (auto& [name, watch] : watches_) start(name, watch);

@@ -148,9 +148,9 @@ class RedisStore final : public Store, private Connection::Handler {
     awaits_info_ = false;
     const std::deque<Call> sent = std::exchange(calls_, {});
     const std::deque<Request> unsent = std::exchange(submitted_, {});
-    const Answer unknown = failed(failure);
+    const Answer in_doubt = failed(failure);
     for (const Call& call : sent) {
-      for (const Request& request : call.requests) context_.listener->on_answer(request, unknown);
+      for (const Request& request : call.requests) context_.listener->on_answer(request, in_doubt);
     }
     failure.unsent = true;
     const Answer not_tried = failed(std::move(failure));

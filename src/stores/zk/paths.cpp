@@ -112,10 +112,11 @@ std::string own_path(const Settings& settings) {
 }
 
 std::vector<std::string> claim_paths(const Settings& settings, std::int64_t session,
-                                     const ClaimSpec& claim) {
+                                     const queue::Creation& creation) {
+  const ClaimSpec& claim = *creation.claim;
   const std::string start =
       fmt::format("{}/{}{}_{}_", lock_path(settings, claim.name), session_start(session),
-                  queue::spell(claim.id), queue::spell(claim.terms));
+                  creation.serial, queue::spell(claim.terms));
   const Mode mode = claim.terms.mode == Mode::shared ? Mode::shared : Mode::exclusive;
   std::vector<std::string> paths;
   for (const Marker& marker : markers) {
@@ -157,8 +158,8 @@ std::string_view read_children(const Settings& settings, std::int64_t session,
     } else {
       std::string_view rest = child.start.substr(own_start.size());
       take_until(rest, '_');
-      const auto id = queue::read_id(take_until(rest, '_'));
-      contender.own = own ? id : std::nullopt;
+      const auto serial = to_integer<queue::Serial>(take_until(rest, '_'));
+      contender.own = own ? serial : std::nullopt;
       contender.terms = queue::read_terms(take_until(rest, '_'));
     }
     contender.node.key = std::move(path);

@@ -25,7 +25,7 @@ std::string own_path(const Settings& settings);
 /// What to create for a claim, before the server appends the numbers. The first stands in dlock's
 /// queue, and the others in those of peers.
 std::vector<std::string> claim_paths(const Settings& settings, std::int64_t session,
-                                     const ClaimSpec& claim);
+                                     const queue::Creation& creation);
 
 /// The number that ends a contender's path. Once the parent's counter has overflowed it says
 /// nothing of the order, and is `overflowed`.

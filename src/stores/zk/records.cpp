@@ -14,13 +14,15 @@ namespace {
 using std::chrono::milliseconds;
 using Step = Operation::Kind;
 
-/// "BEGAN_MS EXPIRES_MS VALUE", on the server's clock.
+/// "BUCKET_MS BEGAN_MS EXPIRES_MS VALUE", on the server's clock.
 struct Stored {
   explicit Stored(std::string_view data)
-      : began(to_integer<std::int64_t>(take_until(data, ' ')).value_or(0)),
+      : bucket(take_until(data, ' ')),
+        began(to_integer<std::int64_t>(take_until(data, ' ')).value_or(0)),
         expires(to_integer<std::int64_t>(take_until(data, ' ')).value_or(0)),
         value(data) {}
 
+  std::string_view bucket;
   std::int64_t began;
   std::int64_t expires;
   std::string_view value;
@@ -71,12 +73,13 @@ bool Records::write(const std::string& name, const std::string& holder, const Re
   sweep(there);
   const Instant now = BootClock::now();
   const std::int64_t life = std::max<std::int64_t>(in_milliseconds(record.expires - now), 1);
-  const std::string data = fmt::format("{} {} {}", there - in_milliseconds(now - record.began),
-                                       there + life, record.value);
   // The longer the life, the coarser the bucket, so that a sweep has few buckets to look at.
   const auto width = static_cast<std::int64_t>(
       std::bit_ceil(static_cast<std::uint64_t>(std::max<std::int64_t>(life / 32, 1024))));
-  const std::string bucket = fmt::format("{}/{}", expiries_, ((there + life) / width + 1) * width);
+  const std::int64_t due = ((there + life) / width + 1) * width;
+  const std::string bucket = fmt::format("{}/{}", expiries_, due);
+  const std::string data = fmt::format(
+      "{} {} {} {}", due, there - in_milliseconds(now - record.began), there + life, record.value);
   const std::string path = fmt::format("{}/{}", records_, flat_name(name));
   const std::string entry = fmt::format("{}/{}", bucket, flat_name(name));
 
@@ -112,7 +115,7 @@ void Records::sweep(std::int64_t now) {
   session_->wait();
 
   struct Candidate {
-    std::string entry, path;
+    std::string bucket, entry, path;
     Session::Pending record;
   };
   std::vector<Candidate> candidates;
@@ -120,7 +123,8 @@ void Records::sweep(std::int64_t now) {
     for (const std::string& name : names->paths) {
       if (candidates.size() == most) break;
       const std::string path = fmt::format("{}/{}", records_, name);
-      candidates.push_back({.entry = fmt::format("{}/{}", bucket, name),
+      candidates.push_back({.bucket = bucket,
+                            .entry = fmt::format("{}/{}", bucket, name),
                             .path = path,
                             .record = session_->get(path)});
     }
@@ -128,11 +132,13 @@ void Records::sweep(std::int64_t now) {
   }
   session_->wait();
 
-  for (const auto& [entry, path, record] : candidates) {
-    // Of several sweepers only one deletes the entry. So none deletes a record that was deleted and
-    // written anew since it looked, which its version alone would not show.
+  for (const auto& [bucket, entry, path, record] : candidates) {
+    // A record goes only together with its own entry, which only one sweeper can delete. So none
+    // deletes one that was deleted and written anew since it looked, which its version would not
+    // show.
     std::vector<Operation> steps = {{.kind = Step::remove, .path = entry}};
-    if (record->code == ZOK && Stored(record->data).expires <= now) {
+    if (record->code == ZOK &&
+        bucket == fmt::format("{}/{}", expiries_, Stored(record->data).bucket)) {
       steps.push_back({.kind = Step::remove, .path = path, .version = record->stat.version});
     }
     session_->multi(std::move(steps));

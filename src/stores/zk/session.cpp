@@ -105,7 +105,11 @@ queue::SessionTerms Session::open() {
     get("/");
     wait();
     // After a pause of this process, a new connection is quicker than waiting for half a tick.
-    if (!has_proof()) leave_server("this process was paused");
+    if (!has_proof()) {
+      reconnect();
+      get("/");
+      wait();
+    }
   }
   if (!logged_in_) {
     const std::string& digest = settings_->digest;
@@ -130,7 +134,7 @@ queue::SessionTerms Session::open() {
   return terms;
 }
 
-void Session::move_on() {
+void Session::reconnect() {
   if (handle_ == nullptr || is_unrecoverable(handle_) != ZOK) return;
   // The C client would stay with a silent server for two thirds of the timeout. It leaves at once
   // one that is no longer on its list; closing the handle instead would end the session. It does
@@ -138,13 +142,15 @@ void Session::move_on() {
   // compares addresses without their ports, so the list is emptied in between.
   std::this_thread::sleep_for(milliseconds(10));
   zoo_set_servers(handle_, "");
-  zoo_set_servers(handle_, host_of(servers_.current()).c_str());
+  if (zoo_set_servers(handle_, host_of(servers_.current()).c_str()) != ZOK) {
+    zoo_set_servers(handle_, "");  // It would spin on a name that does not resolve.
+  }
 }
 
 void Session::leave_server(const std::string& problem) {
   const std::string server = servers_.current().text();
   const Failure::Kind kind = servers_.failed();
-  move_on();
+  reconnect();
   throw StoreError(
       {.kind = kind,
        .message = fmt::format("cannot reach ZooKeeper at {}: {}; check the address, and "
@@ -172,6 +178,10 @@ void Session::wait() {
   lock.unlock();
   if (broken == ZAUTHFAILED) throw StoreError(explain(broken, "/"));
   if (broken == ZSESSIONEXPIRED) throw StoreError({.message = "the ZooKeeper session expired"});
+  // After a move, the C client takes the new server's first reply for that to a request which the
+  // old one still owed, and connects again. The new server has done nothing wrong.
+  if (broken == ZRUNTIMEINCONSISTENCY)
+    throw StoreError({.message = "the ZooKeeper session is moving"});
   if (broken != ZOK) leave_server(zerror(broken == ZINVALIDSTATE ? ZCONNECTIONLOSS : broken));
   servers_.succeeded();
 }
@@ -203,13 +213,14 @@ void Session::on_watch(zhandle_t* handle, int type, int state, const char* path,
     session.timeout_ = milliseconds(zoo_recv_timeout(handle));
     session.proof_.on_connected();
   }
-  session.on_event_(type == ZOO_SESSION_EVENT ? "" : path);
+  session.on_event_(type == ZOO_SESSION_EVENT ? "" : path, true);
 }
 
 void Session::complete(int code, const void* call, const std::function<void(Call&)>& fill) {
   Call& done = *static_cast<Call*>(const_cast<void*>(call));
   Session& session = *done.session;
-  if (code != ZOK && !done.watched.empty()) session.on_event_(done.watched);
+  if (code != ZOK && !done.watched.empty())
+    session.on_event_(done.watched, code == ZNONODE || is_broken(code));
 
   const std::scoped_lock lock(session.mutex_);
   done.reply.code = code;
@@ -218,7 +229,8 @@ void Session::complete(int code, const void* call, const std::function<void(Call
     if (fill) fill(done);
     session.proof_.on_answered(done.sent, session.heard_at_, session.timeout_);
   } else {
-    if (code == ZCONNECTIONLOSS || code == ZOPERATIONTIMEOUT) session.proof_.on_dropped(done.sent);
+    if (code == ZCONNECTIONLOSS || code == ZOPERATIONTIMEOUT || code == ZRUNTIMEINCONSISTENCY)
+      session.proof_.on_dropped(done.sent);
     if (done.awaited) session.broken_ = code;
   }
   session.calls_.erase(done.place);

@@ -41,9 +41,9 @@ struct Reply {
 class Session {
  public:
   using Pending = std::shared_ptr<const Reply>;
-  /// A watched node has gone or changed, or its watch could not be set. With an empty path,
-  /// anything may have been missed. Called on a thread of the C client.
-  using OnEvent = std::function<void(const std::string& path)>;
+  /// The watch on `path` is over. `changed` is false if the server refused it, as it will again.
+  /// With an empty path, anything may have been missed. Called on a thread of the C client.
+  using OnEvent = std::function<void(const std::string& path, bool changed)>;
 
   Session(const StoreContext& context, const Settings& settings, OnEvent on_event);
   Session(const Session&) = delete;
@@ -78,7 +78,7 @@ class Session {
   void connect();
   void close();
   /// To the server that is now current.
-  void move_on();
+  void reconnect();
   [[noreturn]] void leave_server(const std::string& problem);
   Pending send(const std::function<int(Call&)>& issue);
   static void complete(int code, const void* call, const std::function<void(Call&)>& fill = {});

@@ -41,7 +41,8 @@ class ZkBackend final : public queue::Backend {
       : settings_(std::move(settings)),
         own_(own_path(settings_)),
         stir_(std::move(stir)),
-        session_(context, settings_, [this](const std::string& path) { on_event(path); }),
+        session_(context, settings_,
+                 [this](const std::string& path, bool changed) { on_event(path, changed); }),
         records_(session_, settings_) {}
 
   queue::SessionTerms open() override {
@@ -120,7 +121,9 @@ class ZkBackend final : public queue::Backend {
     session_.beat();
     if (!server_time_ || session_.id() == 0 || BootClock::now() < sweep_at_) return;
     sweep_at_ = BootClock::now() + sweep_period;
-    records_.sweep(*std::exchange(server_time_, std::nullopt));
+    const std::int64_t now = *server_time_;
+    server_time_.reset();
+    records_.sweep(now);
   }
 
  private:
@@ -135,7 +138,7 @@ class ZkBackend final : public queue::Backend {
 
   [[nodiscard]] std::vector<Operation> creation_of(const Creation& creation) const {
     std::vector<Operation> steps;
-    for (std::string& path : claim_paths(settings_, session_.id(), *creation.claim)) {
+    for (std::string& path : claim_paths(settings_, session_.id(), creation)) {
       steps.push_back({.kind = Kind::create,
                        .path = std::move(path),
                        .data = creation.owner,
@@ -276,11 +279,11 @@ class ZkBackend final : public queue::Backend {
     }
   }
 
-  void on_event(const std::string& path) {
+  void on_event(const std::string& path, bool changed) {
     std::unique_lock lock(mutex_);
     const auto armed = armed_.extract(path);
     lock.unlock();
-    if (armed || path.empty()) stir_(armed ? armed.mapped() : "", path);
+    if (changed && (armed || path.empty())) stir_(armed ? armed.mapped() : "", path);
   }
 
   Settings settings_;

@@ -1,0 +1,111 @@
+// The logic that ZooKeeper and etcd share, on a store whose requests the test can lose and delay.
+#include "core/queue/wave.hpp"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+
+namespace dlock::detail::queue {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// One name's queue.
+class ScriptedBackend final : public Backend {
+ public:
+  SessionTerms open() override { return {}; }
+
+  void exchange(Round& round) override {
+    if (delays_removals && !round.removals.empty()) {
+      for (const Removal& removal : round.removals) delayed.push_back(removal.node.key);
+      throw StoreError({});
+    }
+    for (Removal& removal : round.removals) removal.found = remove(removal.node.key);
+    for (Creation& creation : round.creations) {
+      creation.node = {.key = std::to_string(creation.serial), .token = Token(++revision_)};
+      nodes.push_back({.node = creation.node, .own = creation.serial});
+    }
+    if (std::exchange(loses_answer, false)) throw StoreError({});
+    for (Listing& listing : round.listings) listing.queue = nodes;
+  }
+
+  bool remove(const std::string& key) {
+    return std::erase_if(nodes, [&](const Contender& one) { return one.node.key == key; }) > 0;
+  }
+
+  void describe(std::span<Contender> /*contenders*/) override {}
+  void watch(const std::string& /*name*/, const std::vector<std::string>& /*keys*/) override {}
+  std::optional<Record> read_record(const std::string& /*name*/) override { return {}; }
+  bool write_record(const std::string&, const Node&, const Record&) override { return false; }
+  void tend() override {}
+
+  std::vector<Contender> nodes;
+  std::vector<std::string> delayed;
+  bool delays_removals = false;
+  bool loses_answer = false;
+
+ private:
+  std::int64_t revision_ = 0;
+};
+
+class WaveTest : public testing::Test, private StoreListener {
+ protected:
+  /// Serves requests, each for the claim with that ticket, and returns the last answer.
+  Status ask(std::initializer_list<std::pair<Verb, Ticket>> requests) {
+    std::deque<Request> pending;
+    for (const auto& [verb, ticket] : requests) {
+      const ClaimSpec spec{.id = {.ticket = ticket}, .name = "job"};
+      pending.push_back({.verb = verb, .claim = std::make_shared<ClaimSpec>(spec)});
+    }
+    Outbox out;
+    while (!pending.empty()) {
+      Wave wave(pending, lines_, identity_);
+      try {
+        wave.serve(backend, {}, 30s, out);
+      } catch (const StoreError& error) {
+        wave.fail(error.failure(), true, 30s, out);
+      }
+    }
+    for (const Outbox::News& news : out.news) news(*this);
+    return last_;
+  }
+
+  ScriptedBackend backend;
+
+ private:
+  void on_answer(const Request& /*request*/, Answer answer) override { last_ = answer.status; }
+  void on_grant(ClaimId /*id*/, Token /*token*/) override {}
+  void on_hint(std::string_view /*name*/) override {}
+  void on_doubt(Doubt /*doubt*/) override {}
+  void on_lease(Duration /*lease*/, Duration /*lag*/) override {}
+  void on_warning(std::string_view /*name*/, std::string /*message*/) override {}
+
+  Lines lines_;
+  Identity identity_;
+  Status last_ = Status::failed;
+};
+
+TEST_F(WaveTest, ARemovalThatWasGivenUpCannotLandOnTheClaimsNextNode) {
+  backend.nodes.push_back({.node = {.key = "a rival"}});
+  backend.delays_removals = true;
+  ASSERT_EQ(ask({{Verb::attempt, 1}}), Status::failed);
+  backend.delays_removals = false;
+  backend.remove("a rival");
+  backend.loses_answer = true;  // So the claim has two nodes to take for its own.
+  ASSERT_EQ(ask({{Verb::attempt, 1}}), Status::failed);
+  ASSERT_EQ(ask({{Verb::attempt, 1}}), Status::held);
+
+  backend.remove(backend.delayed.at(0));
+  EXPECT_EQ(ask({{Verb::renew, 1}}), Status::held);
+  EXPECT_EQ(backend.nodes.size(), 1U);
+}
+
+TEST_F(WaveTest, AClaimInDoubtIsWithdrawnBeforeTheNextAttempt) {
+  backend.loses_answer = true;
+  ASSERT_EQ(ask({{Verb::enqueue, 1}}), Status::failed);
+  EXPECT_EQ(ask({{Verb::withdraw, 1}, {Verb::attempt, 2}}), Status::held);
+  EXPECT_EQ(backend.nodes.size(), 1U);
+}
+
+}  // namespace
+}  // namespace dlock::detail::queue
