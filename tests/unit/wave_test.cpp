@@ -59,7 +59,7 @@ class WaveTest : public testing::Test, private StoreListener {
     }
     Outbox out;
     while (!pending.empty()) {
-      Wave wave(pending, lines_, identity_);
+      Wave wave(pending, lines_, serials_, identity_);
       try {
         wave.serve(backend, {}, 30s, out);
       } catch (const StoreError& error) {
@@ -81,6 +81,7 @@ class WaveTest : public testing::Test, private StoreListener {
   void on_warning(std::string_view /*name*/, std::string /*message*/) override {}
 
   Lines lines_;
+  Serials serials_;
   Identity identity_;
   Status last_ = Status::failed;
 };
@@ -98,6 +99,15 @@ TEST_F(WaveTest, ARemovalThatWasGivenUpCannotLandOnTheClaimsNextNode) {
   backend.remove(backend.delayed.at(0));
   EXPECT_EQ(ask({{Verb::renew, 1}}), Status::held);
   EXPECT_EQ(backend.nodes.size(), 1U);
+}
+
+TEST_F(WaveTest, AKeyIsUsedAgainOnceItsRemovalIsConfirmed) {
+  std::set<std::string> keys;
+  for (Ticket ticket = 1; ticket < 100; ++ticket) {
+    ASSERT_EQ(ask({{Verb::withdraw, ticket - 1}, {Verb::enqueue, ticket}}), Status::held);
+    keys.insert(backend.nodes.at(0).node.key);
+  }
+  EXPECT_EQ(keys.size(), 2U);
 }
 
 TEST_F(WaveTest, AClaimInDoubtIsWithdrawnBeforeTheNextAttempt) {

@@ -12,8 +12,7 @@
 
 namespace dlock::detail::queue {
 
-/// Numbers a process's creations, and is part of their keys. A claim that is created anew gets a
-/// new one, so that a removal which was given up can never land on a node that is wanted.
+/// Tells a session's nodes for one name apart, and is part of their keys. See Serials.
 using Serial = std::uint64_t;
 
 /// A claim in the store.

@@ -77,6 +77,15 @@ class Ahead {
 
 }  // namespace
 
+Serial Serials::next_for(const Line& line) {
+  std::set<Serial> used;
+  for (const auto& [id, claim] : line.claims) used.insert(claim.serial);
+  Serial serial = least_;
+  while (used.contains(serial)) ++serial;
+  greatest_ = std::max(greatest_, serial);
+  return serial;
+}
+
 bool Line::has_waiter() const {
   return std::ranges::any_of(claims, [](const auto& claim) { return !claim.second.admitted; });
 }

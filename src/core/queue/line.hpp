@@ -41,4 +41,19 @@ struct Line {
   Instant suspect_until{};  ///< A request that was given up may leave a stray until then.
 };
 
+/// Chooses the serials of a client's nodes.
+///
+/// It uses few, as etcd walks over every key that a name has had since the last compaction. But a
+/// request that was given up may land at any time, and must not find a wanted node under its key.
+class Serials {
+ public:
+  Serial next_for(const Line& line);
+  /// After a request with an unknown outcome: none that was given so far is given again.
+  void retire_all() { least_ = greatest_ + 1; }
+
+ private:
+  Serial least_ = 1;
+  Serial greatest_ = 0;
+};
+
 }  // namespace dlock::detail::queue

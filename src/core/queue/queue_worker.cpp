@@ -48,6 +48,7 @@ class QueueWorker final : public Worker {
       auto& [name, line] = *next;
       if (std::erase_if(line.claims, [now](auto& own) { return now >= own.second.lapses_at; }) >
           0) {
+        serials_.retire_all();
         line.suspect_until = now + lease_;
       }
       if (now < line.suspect_until) stirred_.insert(name);
@@ -89,7 +90,7 @@ class QueueWorker final : public Worker {
   }
 
   void serve(std::deque<Request>& pending, Outbox& out) {
-    Wave wave(pending, lines_, identity_);
+    Wave wave(pending, lines_, serials_, identity_);
     bool begun = false;
     try {
       enter(backend_->open(), out);
@@ -125,6 +126,7 @@ class QueueWorker final : public Worker {
   Duration lease_;
   std::optional<std::int64_t> session_;
   Lines lines_;
+  Serials serials_;
   std::set<std::string> stirred_;
   std::set<std::string> doubted_;  // Names that have had a request with an unknown outcome.
   Instant next_search_{};

@@ -1,7 +1,6 @@
 #include "core/queue/wave.hpp"
 
 #include <algorithm>
-#include <atomic>
 #include <ranges>
 
 #include "core/queue/spelling.hpp"
@@ -18,16 +17,14 @@ constexpr std::size_t most_errands = 16;
 /// Waiters are woken by a watch. This is for one that went wrong.
 constexpr auto poll_period = std::chrono::seconds(2);
 
-std::atomic<Serial> last_serial = 0;
-
 bool is_creation(Verb verb) {
   return verb == Verb::enqueue || verb == Verb::attempt;
 }
 
 }  // namespace
 
-Wave::Wave(std::deque<Request>& pending, Lines& lines, const Identity& identity)
-    : pending_(&pending), lines_(&lines), identity_(&identity) {
+Wave::Wave(std::deque<Request>& pending, Lines& lines, Serials& serials, const Identity& identity)
+    : pending_(&pending), lines_(&lines), serials_(&serials), identity_(&identity) {
   std::set<std::string_view> closed;  // Names on which later requests must wait.
   std::size_t changes = 0;
   std::size_t renewals = 0;
@@ -59,6 +56,7 @@ OwnClaim* Wave::find(const ClaimSpec& claim) {
 }
 
 void Wave::suspect(const std::string& name) {
+  serials_->retire_all();
   (*lines_)[name].suspect_until = BootClock::now() + lease_;
 }
 
@@ -124,7 +122,7 @@ void Wave::plan(Task& task, std::set<std::string>& to_list) {
   }
   if (own == nullptr) {
     own = &(*lines_)[claim.name].claims[claim.id];
-    own->serial = ++last_serial;
+    own->serial = serials_->next_for(lines_->at(claim.name));
     task.change = round_.creations.size();
     round_.creations.push_back({.claim = task.request.claim,
                                 .serial = own->serial,

@@ -17,7 +17,7 @@ class Wave {
   /// Takes from `pending` what can go together. Requests for one name keep their order, but those
   /// for a claim that is in the store may go ahead, so that no crowd of newcomers starves a
   /// renewal.
-  Wave(std::deque<Request>& pending, Lines& lines, const Identity& identity);
+  Wave(std::deque<Request>& pending, Lines& lines, Serials& serials, const Identity& identity);
 
   [[nodiscard]] bool empty() const { return tasks_.empty(); }
 
@@ -47,6 +47,7 @@ class Wave {
 
   std::deque<Request>* pending_;
   Lines* lines_;
+  Serials* serials_;
   const Identity* identity_;
   Duration lease_{};
   std::vector<Task> tasks_;
