@@ -96,6 +96,10 @@ list(JOIN slow_stores ":*/" sharded)
 gtest_discover_tests(dlock_tests TEST_FILTER "-*/${sharded}" NO_PRETTY_VALUES
   DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 180)
 
+# Never built here: it gives the linter a compile command.
+add_executable(dlock_package_user EXCLUDE_FROM_ALL package/user.cpp)
+target_link_libraries(dlock_package_user PRIVATE dlock::dlock)
+
 add_test(NAME package.installs_and_links
   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/check ${PROJECT_BINARY_DIR}
           -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER} -DCMAKE_CXX_FLAGS=${CMAKE_CXX_FLAGS})
