@@ -76,12 +76,20 @@ std::string read_password_file(const std::string& path) {
   }
   std::string_view password(buffer.data(), size);
   if (password.starts_with("\xef\xbb\xbf")) password.remove_prefix(3);  // An editor's UTF-8 mark.
-  password = password.substr(0, password.find_last_not_of("\r\n") + 1);
+  // Blank lines may follow it.
+  password =
+      password.substr(0, password.find_first_of("\r\n", password.find_last_not_of(" \t\r\n") + 1));
   if (password.empty() || size == buffer.size() ||
       password.find_first_of(std::string_view("\0\r\n", 3)) != npos) {
     refuse_url(
         fmt::format("the password file {} must hold the password alone, as one line of UTF-8 "
                     "of 1 to 4096 bytes",
+                    quote(path)));
+  }
+  if (trim(password) != password) {
+    refuse_url(
+        fmt::format("the password in {} has a space at one end, which may or may not belong to it; "
+                    "remove the space, or give such a password in another way",
                     quote(path)));
   }
   return std::string(password);

@@ -52,8 +52,8 @@ TEST(UrlTest, ThePasswordInTheUrlComesBeforeOneFromOutside) {
 TEST(UrlTest, APasswordFileIsReadHoweverItWasSaved) {
   const TempDir directory;
   const std::string url = "redis://localhost?password_file=" + directory / "password";
-  for (const char* saved :
-       {"s3 cret", "s3 cret\n", "s3 cret\r\n", "s3 cret\n\n", "\xef\xbb\xbfs3 cret\r\n"}) {
+  for (const char* saved : {"s3 cret", "s3 cret\n", "s3 cret\r\n", "s3 cret\n\n", "s3 cret\n  \n",
+                            "\xef\xbb\xbfs3 cret\r\n"}) {
     write_file(directory / "password", saved);
     EXPECT_EQ(redis(url, "outer").credentials.password, "s3 cret");
   }
@@ -62,6 +62,8 @@ TEST(UrlTest, APasswordFileIsReadHoweverItWasSaved) {
     write_file(directory / "password", saved);
     EXPECT_TRUE(contains(error_of([&] { redis(url); }).what(), "must hold the password alone"));
   }
+  write_file(directory / "password", "s3 cret \n");
+  EXPECT_TRUE(contains(error_of([&] { redis(url); }).what(), "a space at one end"));
 }
 
 TEST(UrlTest, AWrongOneIsRefusedWithItsCureAndWithoutThePassword) {
