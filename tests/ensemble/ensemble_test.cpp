@@ -197,13 +197,13 @@ TEST_P(EnsembleTest, TenThousandNamesLeaveTheCountsWhereTheyBegan) {
     std::atomic<int> done = 0;
     for (int i = 0; i < 10'000; ++i) {
       const std::string name = "order/" + std::to_string(i);
-      alice.mutex(name).async_acquire([&, name, i](std::error_code error, Guard) {
+      alice.mutex(name).async_acquire([&, name, i](std::error_code error, Guard guard) {
         ASSERT_FALSE(error);
         if (i % 500 == 0) EXPECT_FALSE(bob.mutex(name).try_acquire(20ms));
-        ++done;
+        guard.async_release([&](Release) { ++done; });
       });
     }
-    await_progress("the grants", done, 10'000);
+    await_progress("the releases", done, 10'000);
     EXPECT_TRUE(eventually([&] {
       const auto now = server->counts();
       return now[0] == unused[0] + own_node && now[1] == unused[1] && now[2] <= unused[2] + 2;

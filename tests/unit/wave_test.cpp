@@ -110,6 +110,21 @@ TEST_F(WaveTest, AKeyIsUsedAgainOnceItsRemovalIsConfirmed) {
   EXPECT_EQ(keys.size(), 2U);
 }
 
+TEST(WaveOrderTest, AReleaseDoesNotWaitBehindThousandsOfNewcomers) {
+  Lines lines;
+  lines["held"].claims[{.ticket = 1}] = {.node = Node(), .answered = true};
+  std::deque<Request> pending;
+  for (int i = 0; i < 2000; ++i) {
+    pending.push_back({.claim = std::make_shared<ClaimSpec>(ClaimSpec{.name = std::to_string(i)})});
+  }
+  const ClaimSpec held{.id = {.ticket = 1}, .name = "held"};
+  pending.push_back({.verb = Verb::withdraw, .claim = std::make_shared<ClaimSpec>(held)});
+  Serials serials;
+  const Identity identity;
+  const Wave wave(pending, lines, serials, identity);
+  EXPECT_EQ(pending.back().verb, Verb::enqueue);
+}
+
 TEST_F(WaveTest, AClaimInDoubtIsWithdrawnBeforeTheNextAttempt) {
   backend.loses_answer = true;
   ASSERT_EQ(ask({{Verb::enqueue, 1}}), Status::failed);

@@ -8,8 +8,9 @@
 namespace dlock::detail::queue {
 namespace {
 
-/// With the longest names, this many changes stay within ZooKeeper's 1 MiB for a request.
-constexpr std::size_t most_changes = 128;
+/// Of creations, and of removals besides. With the longest names, that stays within ZooKeeper's
+/// 1 MiB for a request.
+constexpr std::size_t most_changes = 96;
 constexpr std::size_t most_renewals = 2048;
 /// Most errands take a round trip of their own.
 constexpr std::size_t most_errands = 16;
@@ -26,7 +27,8 @@ bool is_creation(Verb verb) {
 Wave::Wave(std::deque<Request>& pending, Lines& lines, Serials& serials, const Identity& identity)
     : pending_(&pending), lines_(&lines), serials_(&serials), identity_(&identity) {
   std::set<std::string_view> closed;  // Names on which later requests must wait.
-  std::size_t changes = 0;
+  std::size_t creations = 0;
+  std::size_t removals = 0;
   std::size_t renewals = 0;
   std::size_t errands = 0;
   std::deque<Request> later;
@@ -37,6 +39,7 @@ Wave::Wave(std::deque<Request>& pending, Lines& lines, Serials& serials, const I
       taken = renewals++ < most_renewals;
     } else {
       const OwnClaim* const own = request.verb == Verb::withdraw ? find(*request.claim) : nullptr;
+      std::size_t& changes = is_creation(request.verb) ? creations : removals;
       taken = ((own != nullptr && own->answered) || !closed.contains(name)) &&
               (is_errand(request.verb) ? errands++ < most_errands : changes++ < most_changes);
       // A claim whose node has yet to be found is withdrawn only by the next round.
