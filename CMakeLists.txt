@@ -4,6 +4,8 @@ project(dlock VERSION 0.1.0 DESCRIPTION "Distributed locks for C++" LANGUAGES CX
 option(DLOCK_WITH_REDIS "Build the redis:// store" ON)
 option(DLOCK_WITH_ZOOKEEPER "Build the zk:// store" ON)
 option(DLOCK_WITH_ETCD "Build the etcd:// store" ON)
+option(DLOCK_WITH_POSTGRES "Build the postgres:// store" ON)
+option(DLOCK_WITH_MYSQL "Build the mysql:// store" ON)
 option(DLOCK_WITH_FILE "Build the file:// store" ON)
 option(DLOCK_BUILD_CLI "Build the dlock command" ${PROJECT_IS_TOP_LEVEL})
 option(DLOCK_WARNINGS_AS_ERRORS "Fail the build on a warning in dlock's source" OFF)
@@ -24,7 +26,8 @@ add_subdirectory(src)
 include(cmake/Install.cmake)
 
 if(PROJECT_IS_TOP_LEVEL AND BUILD_TESTING)
-  if(NOT (DLOCK_WITH_REDIS AND DLOCK_WITH_ZOOKEEPER AND DLOCK_WITH_ETCD AND DLOCK_WITH_FILE AND DLOCK_BUILD_CLI))
+  if(NOT (DLOCK_WITH_REDIS AND DLOCK_WITH_ZOOKEEPER AND DLOCK_WITH_ETCD AND DLOCK_WITH_POSTGRES
+          AND DLOCK_WITH_MYSQL AND DLOCK_WITH_FILE AND DLOCK_BUILD_CLI))
     message(FATAL_ERROR "The tests need every store and the command; add -DBUILD_TESTING=OFF.")
   endif()
   enable_testing()

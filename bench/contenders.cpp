@@ -10,6 +10,7 @@
 
 #include "support/ensemble.hpp"
 #include "support/redis_server.hpp"
+#include "support/sql_server.hpp"
 
 namespace dlock::bench {
 namespace {
@@ -65,6 +66,30 @@ Application hand_written(std::uint16_t port) {
   };
 }
 
+/// A table with a unique key: INSERT, DELETE, a connection for each thread, and a poll every
+/// millisecond. It has no token, no queue and no expiry.
+Cycle lock_table(const test::SqlServer& server, const std::string& name) {
+  const auto sql = std::make_shared<test::SqlConnection>(server.connect());
+  const std::string insert =
+      server.is_postgres()
+          ? fmt::format("INSERT INTO locks VALUES ('{}') ON CONFLICT DO NOTHING", name)
+          : fmt::format("INSERT IGNORE INTO locks VALUES ('{}')", name);
+  const auto inserted = [sql, insert] {
+    try {
+      return sql->changes(insert) == 1;
+    } catch (const detail::sql::DriverError& error) {
+      if (!error.statement) throw;
+      return false;  // On InnoDB, those that wait for one key deadlock.
+    }
+  };
+  return [sql, inserted, remove = fmt::format("DELETE FROM locks WHERE name = '{}'", name)](
+             const auto& while_held) {
+    while (!inserted()) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    while_held();
+    if (sql->changes(remove) != 1) throw std::runtime_error("the baseline lost its lock");
+  };
+}
+
 Application with_dlock(const std::string& url, bool awaited) {
   const Client client(url);
   return [client, awaited](const std::string& name) -> Cycle {
@@ -109,12 +134,26 @@ Arena on_durable() {
               dlock_on(std::make_shared<Server>(typename Server::Options{.durable = true}))};
 }
 
+template <test::SqlKind Kind>
+Arena on_sql() {
+  const auto server = std::make_shared<test::SqlServer>(Kind, test::SqlOptions{.durable = true});
+  server->connect()("CREATE TABLE locks (name VARCHAR(255) PRIMARY KEY)");
+  const auto connect = [server]() -> Application {
+    return [server](const std::string& name) { return lock_table(*server, name); };
+  };
+  std::vector<Contender> all = dlock_on(server);
+  all.insert(all.begin(), {.title = "lock table", .connect = connect});
+  return {.contenders = std::move(all), .has_baseline = true};
+}
+
 }  // namespace
 
 std::vector<Store> stores() {
   return {{.title = "redis", .start = on_redis},
           {.title = "zk", .start = on_durable<test::ZooKeeper>},
-          {.title = "etcd", .start = on_durable<test::Etcd>}};
+          {.title = "etcd", .start = on_durable<test::Etcd>},
+          {.title = "postgres", .start = on_sql<test::SqlKind::postgres>},
+          {.title = "mariadb", .start = on_sql<test::SqlKind::mariadb>}};
 }
 
 }  // namespace dlock::bench

@@ -73,8 +73,10 @@ int main(int argc, char** argv) {
     dlock::bench::run({all.begin() + 1, all.end()});
     return 0;
   } catch (const std::logic_error&) {
-    static_cast<void>(std::fputs(
-        "usage: dlock_bench [SECONDS [ROUNDS [redis|zk|etcd [solo|threads|hot]]]]\n", stderr));
+    static_cast<void>(
+        std::fputs("usage: dlock_bench [SECONDS [ROUNDS [redis|zk|etcd|postgres|mariadb "
+                   "[solo|threads|hot]]]]\n",
+                   stderr));
   } catch (const std::exception& error) {
     std::fprintf(stderr, "dlock_bench: %s\n", error.what());
   }

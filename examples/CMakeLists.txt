@@ -1,3 +1,4 @@
+find_package(fmt REQUIRED)
 add_custom_target(examples)
 foreach(example api_limit flash_sale leader one_order_per_user paused_holder payment_callback transfer)
   add_executable(${example} ${example}.cpp)
@@ -6,3 +7,5 @@ foreach(example api_limit flash_sale leader one_order_per_user paused_holder pay
   dlock_set_warnings(${example})
   add_dependencies(examples ${example})
 endforeach()
+target_sources(flash_sale PRIVATE database/connection.cpp database/defences.cpp)
+target_link_libraries(flash_sale PRIVATE fmt::fmt PkgConfig::dlock_libpq PkgConfig::dlock_mariadb)

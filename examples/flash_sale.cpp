@@ -1,7 +1,9 @@
 // Eight servers sell from one stock, and never more than there is.
+// With --database after a postgres:// or mysql:// URL, it compares the database's own defences.
 #include <atomic>
 #include <thread>
 
+#include "database/defences.hpp"
 #include "example.hpp"
 
 namespace {
@@ -28,5 +30,6 @@ bool flash_sale(const std::string& url) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  return run_example(argc, argv, flash_sale);
+  const bool in_database = argc > 2 && std::string_view(argv[2]) == "--database";
+  return run_example(argc, argv, in_database ? compare_defences : flash_sale);
 }

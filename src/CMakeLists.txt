@@ -8,6 +8,7 @@ add_library(dlock STATIC
   base/time.cpp
   core/callback_queue.cpp
   core/claim.cpp
+  core/claim_ids.cpp
   core/client.cpp
   core/engine.cpp
   core/error.cpp
@@ -70,6 +71,9 @@ if(DLOCK_WITH_ZOOKEEPER)
 endif()
 if(DLOCK_WITH_ETCD)
   include(stores/etcd/store.cmake)
+endif()
+if(DLOCK_WITH_POSTGRES OR DLOCK_WITH_MYSQL)
+  include(stores/sql/store.cmake)
 endif()
 if(DLOCK_BUILD_CLI)
   add_subdirectory(cli)

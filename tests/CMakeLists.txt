@@ -11,13 +11,14 @@ add_library(dlock_test_support STATIC
   support/process.cpp
   support/proxy.cpp
   support/redis_server.cpp
+  support/sql_server.cpp
   support/stores.cpp
   support/waiting.cpp
   support/zk_connection.cpp)
 target_compile_definitions(dlock_test_support PRIVATE THREADED)
 target_include_directories(dlock_test_support PUBLIC .)
-target_link_libraries(dlock_test_support PUBLIC dlock_internal 
-  PRIVATE PkgConfig::dlock_hiredis ${DLOCK_ZOOKEEPER_LIBRARY})
+target_link_libraries(dlock_test_support PUBLIC dlock_internal
+  PRIVATE PkgConfig::dlock_hiredis PkgConfig::dlock_libpq ${DLOCK_ZOOKEEPER_LIBRARY})
 
 add_executable(dlock_contender support/contender.cpp)
 target_link_libraries(dlock_contender PRIVATE dlock_test_support)
@@ -59,6 +60,9 @@ add_executable(dlock_tests
   redis/network_test.cpp
   redis/server_test.cpp
   redis/traffic_test.cpp
+  sql/network_test.cpp
+  sql/server_test.cpp
+  sql/tables_test.cpp
   unit/api_test.cpp
   unit/claim_test.cpp
   unit/duration_test.cpp
@@ -82,7 +86,7 @@ set_target_properties(dlock_tests dlock_test_support PROPERTIES UNITY_BUILD ON)
 
 # Each test is a process of its own, except on the stores whose servers are slow to start: there the
 # conformance suite runs in a few processes, each with one server.
-set(slow_stores zk etcd)
+set(slow_stores zk etcd postgres pgbouncer mariadb)
 set(shards 4)
 math(EXPR last_shard "${shards} - 1")
 foreach(store IN LISTS slow_stores)

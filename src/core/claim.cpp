@@ -9,10 +9,6 @@ namespace {
 
 constexpr Instant at_once{};
 
-bool creates(Verb verb) {
-  return verb == Verb::enqueue || verb == Verb::attempt;
-}
-
 bool renews(Verb verb) {
   return creates(verb) || verb == Verb::renew;
 }

@@ -211,7 +211,7 @@ void Engine::send(Entry& entry, Verb verb, bool new_id, Instant now) {
     ++spec->id.life;
     entry.spec = std::move(spec);
   }
-  if (!delayed_withdrawals_.empty() && (verb == Verb::enqueue || verb == Verb::attempt)) {
+  if (!delayed_withdrawals_.empty() && creates(verb)) {
     // A release that waits for its next try goes first, or the client would find itself in the way.
     const std::string& name = entry.spec->name;
     auto next = delayed_withdrawals_.lower_bound({name, 0});

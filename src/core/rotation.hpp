@@ -17,7 +17,6 @@ class Rotation {
         next_(static_cast<std::size_t>(random_number()) % servers_.size()) {}
 
   [[nodiscard]] const Endpoint& current() const { return servers_[next_]; }
-  [[nodiscard]] std::size_t size() const { return servers_.size(); }
 
   void succeeded() { failures_ = 0; }
 

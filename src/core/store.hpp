@@ -57,7 +57,7 @@ enum class Verb : std::uint8_t {
   attempt,   ///< As enqueue, but answer `busy` instead of joining behind someone.
   renew,     ///< Give the claim a whole lease again, held or queued. Never creates it.
   check,     ///< Tell where the claim stands. Neither creates nor renews it.
-  withdraw,  ///< Remove the claim, held or queued, and tell where it stood.
+  withdraw,  ///< Remove the claim, and tell where it stood. `held` will do for `queued`.
 
   // Errands, for which there is no claim. They answer `done`, unless noted.
   inspect,       ///< List the holders of the name.
@@ -67,8 +67,22 @@ enum class Verb : std::uint8_t {
   fenced_write
 };
 
+constexpr bool creates(Verb verb) {
+  return verb == Verb::enqueue || verb == Verb::attempt;
+}
+
 constexpr bool is_errand(Verb verb) {
   return verb >= Verb::inspect;
+}
+
+constexpr bool is_fenced(Verb verb) {
+  return verb == Verb::fenced_read || verb == Verb::fenced_write;
+}
+
+/// How much of a batch a request takes up. Those that can be large, or have large answers, count
+/// for more, so that a full batch stays within the bounds of a message.
+constexpr std::size_t weight_of(Verb verb) {
+  return is_errand(verb) ? 16 : 1;
 }
 
 struct Request {

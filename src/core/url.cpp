@@ -151,7 +151,7 @@ std::vector<Endpoint> Url::endpoints(std::uint16_t default_port) const {
   return endpoints;
 }
 
-Credentials Url::credentials(const std::string& fallback) const {
+Credentials Url::credentials(const std::string& fallback, LoneWord lone) const {
   Credentials result;
   const std::string info = user_info_.value_or("");
   std::string_view password = info;
@@ -164,7 +164,7 @@ Credentials Url::credentials(const std::string& fallback) const {
     result.password = read_password_file(file->second);
   }
   if (!result.password && !fallback.empty()) result.password = fallback;
-  if (!result.password && !info.empty() && info.find(':') == npos) {
+  if (lone == LoneWord::ambiguous && !result.password && !info.empty() && info.find(':') == npos) {
     refuse_url(
         "the word before the @ may be a user or a password; write :PASSWORD@HOST or "
         "USER:PASSWORD@HOST, or USER:@HOST for a user without a password");

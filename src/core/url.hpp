@@ -50,9 +50,13 @@ class Url {
   /// One at least.
   [[nodiscard]] std::vector<Endpoint> endpoints(std::uint16_t default_port) const;
 
+  /// What a word without a colon before the @ is, if no password is given elsewhere.
+  enum class LoneWord : std::uint8_t { ambiguous, user };
+
   /// The password is the URL's own or that in the file named by `?password_file=`; failing these it
   /// is `fallback`, unless that is empty.
-  [[nodiscard]] Credentials credentials(const std::string& fallback) const;
+  [[nodiscard]] Credentials credentials(const std::string& fallback,
+                                        LoneWord lone = LoneWord::ambiguous) const;
 
   /// The user and the password, for a store that takes both or neither. Without a user, `fallback`
   /// is taken to be meant for another store.

@@ -10,6 +10,7 @@
 #include "stores/file/file_store.hpp"
 #include "stores/mem/mem_store.hpp"
 #include "stores/redis/redis_store.hpp"
+#include "stores/sql/sql_store.hpp"
 #include "stores/zk/zk_store.hpp"
 
 namespace dlock::detail {
@@ -28,7 +29,16 @@ constexpr std::array schemes = {
     Scheme{.name = "zk", .open = zk::open},
 #endif
 #ifdef DLOCK_WITH_ETCD
-    Scheme{.name = "etcd", .open = etcd::open},   Scheme{.name = "etcds", .open = etcd::open},
+    Scheme{.name = "etcd", .open = etcd::open},
+    Scheme{.name = "etcds", .open = etcd::open},
+#endif
+#ifdef DLOCK_WITH_POSTGRES
+    Scheme{.name = "postgres", .open = sql::open_postgres},
+    Scheme{.name = "postgresql", .open = sql::open_postgres},
+#endif
+#ifdef DLOCK_WITH_MYSQL
+    Scheme{.name = "mysql", .open = sql::open_mysql},
+    Scheme{.name = "mariadb", .open = sql::open_mysql},
 #endif
 #ifdef DLOCK_WITH_FILE
     Scheme{.name = "file", .open = file::open},

@@ -13,7 +13,8 @@ class RunTest : public ProcessTest {
  protected:
   [[nodiscard]] Process run(const Words& options, const std::string& script) const {
     return {run_script(store->url(), options, script),
-            {.environment = {"DLOCK_STORE=" + store->url(), "DIR=" + directory.path()}}};
+            {.environment = {"DLOCK_STORE=" + store->url(), "RESPELT=" + store->respelt_url(),
+                             "DIR=" + directory.path()}}};
   }
 
   TempDir directory;
@@ -67,7 +68,7 @@ TEST_P(RunTest, ASignalWhileWaitingWithdrawsTheClaim) {
 
 TEST_P(RunTest, ARunInsideARunOfTheSameLockReentersAndReleasesNothing) {
   Process process = run({"job"}, R"sh(
-      inner=$("$0" run -n other -- "$0" run -n --store " $DLOCK_STORE/" job -- printenv DLOCK_TOKEN)
+      inner=$("$0" run -n other -- "$0" run -n --store " $RESPELT" job -- printenv DLOCK_TOKEN)
       test "$inner" = "$DLOCK_TOKEN" && echo same token; cat)sh");
   process.await_line("same token");
   EXPECT_FALSE(actor().try_take("job"));

@@ -146,7 +146,7 @@ TEST_P(MultiLockTest, AnEmptyOrRepeatedListIsRefused) {
     EXPECT_EQ(error.code(), Errc::invalid_argument);
     return std::string(error.what());
   };
-  const Client alias(store->url() + "/");
+  const Client alias(store->respelt_url());
   EXPECT_TRUE(contains(refusal([&] { return alice.client.multi_lock({}); }), "at least one"));
   EXPECT_TRUE(contains(refusal([&] { return alice.client.multi_lock({"a", "b", "a"}); }), "twice"));
   for (const Client& other : {bob.client, alias}) {

@@ -7,6 +7,7 @@
 #include <sys/socket.h>
 
 #include <array>
+#include <utility>
 #include <vector>
 
 namespace dlock::test {
@@ -50,6 +51,12 @@ void Proxy::forge_reply_to(std::string mark, std::string reply) {
   forged_ = std::move(reply);
 }
 
+void Proxy::stall_within(std::string mark) {
+  const std::scoped_lock lock(mutex_);
+  mark_ = std::move(mark);
+  stalls_ = true;
+}
+
 void Proxy::cut_subscribers() {
   const std::scoped_lock lock(mutex_);
   for (Pair& pair : pairs_) pair.cut = pair.cut || pair.subscribed;
@@ -91,8 +98,10 @@ bool Proxy::pump(Pair& pair, bool from_client) {
   if (!from_client) return !pair.loses_reply && send_all(pair.client, bytes);
   pair.subscribed = pair.subscribed || bytes.find("SUBSCRIBE") != std::string_view::npos;
   if (!mark_.empty() && bytes.find(mark_) != std::string_view::npos) {
-    mark_.clear();
+    const std::size_t place = bytes.find(std::exchange(mark_, {}));
     ++strikes_;
+    pair.cut = std::exchange(stalls_, false);
+    if (pair.cut) return send_all(pair.server, bytes.substr(0, place));
     if (!forged_.empty()) return send_all(pair.client, forged_);
     pair.loses_reply = true;
   }

@@ -31,13 +31,15 @@ class Proxy {
   void lose_reply_to(std::string mark);
   /// The next request that contains `mark` is not passed on, and gets `reply`.
   void forge_reply_to(std::string mark, std::string reply);
+  /// Of the next request that contains `mark`, the server gets all up to there, and then silence.
+  void stall_within(std::string mark);
   /// Cuts the connections that have subscribed so far.
   void cut_subscribers();
   /// Cuts the connections that are open now, as a firewall does that has forgotten them.
   void cut_connections();
   /// Cuts every connection, now and later, that has `mark` among its first bytes.
   void cut_those_that_begin_with(std::string mark);
-  /// How often lose_reply_to() or forge_reply_to() has struck.
+  /// How often a mark has struck.
   int strikes();
   std::size_t connections();
 
@@ -59,6 +61,7 @@ class Proxy {
   std::list<Pair> pairs_;
   State state_ = State::open;
   std::string mark_, forged_, unwelcome_;
+  bool stalls_ = false;
   int strikes_ = 0;
   std::jthread thread_;
 };

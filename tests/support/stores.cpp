@@ -6,6 +6,7 @@
 #include "support/ensemble.hpp"
 #include "support/files.hpp"
 #include "support/redis_server.hpp"
+#include "support/sql_server.hpp"
 #include "support/zk_connection.hpp"
 
 namespace dlock::test {
@@ -148,6 +149,28 @@ class EtcdPrefix final : public TestStore {
   std::string prefix_ = fresh_root();
 };
 
+template <SqlKind Kind>
+class SqlTables final : public TestStore {
+ public:
+  [[nodiscard]] std::string url() const override { return server_->url() + "?prefix=" + prefix_; }
+
+  std::size_t entries() override {
+    if (!sql_.has_table(prefix_ + "version")) return 0;
+    return static_cast<std::size_t>(sql_.integer("SELECT COUNT(*) FROM " + prefix_ + "claims") +
+                                    sql_.integer("SELECT COUNT(*) FROM " + prefix_ + "records"));
+  }
+
+  void drop_holder(const std::string& name) override {
+    const std::string from = "FROM " + prefix_ + "claims WHERE name = " + sql_.literal(name);
+    sql_("DELETE " + from + " AND token = " + sql_("SELECT MIN(token) " + from));
+  }
+
+ private:
+  const SqlServer* server_ = &SqlServer::shared(Kind);
+  SqlConnection sql_ = server_->connect();
+  std::string prefix_ = fresh_identifier() + '_';
+};
+
 template <class Store>
 std::unique_ptr<TestStore> start() {
   return std::make_unique<Store>();
@@ -162,7 +185,10 @@ std::vector<StoreKind> store_kinds() {
           {.name = "zk", .start = start<ZooKeeperRoot>},
           {.name = "etcd",
            .start = start<EtcdPrefix>,
-           .no_client_after_fork = "gRPC does not work in a forked child"}};
+           .no_client_after_fork = "gRPC does not work in a forked child"},
+          {.name = "postgres", .start = start<SqlTables<SqlKind::postgres>>},
+          {.name = "pgbouncer", .start = start<SqlTables<SqlKind::pgbouncer>>},
+          {.name = "mariadb", .start = start<SqlTables<SqlKind::mariadb>>}};
 }
 
 }  // namespace dlock::test

@@ -1,6 +1,7 @@
 // Each store, set up for a test. A new store joins the conformance suite here.
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <string>
 #include <vector>
@@ -14,6 +15,11 @@ class TestStore {
   virtual ~TestStore() = default;
 
   [[nodiscard]] virtual std::string url() const = 0;
+  /// Another way to write it.
+  [[nodiscard]] std::string respelt_url() const {
+    std::string text = url();
+    return text.insert(std::min(text.find('?'), text.size()), "/");
+  }
   /// How many keys, rows or the like it has.
   virtual std::size_t entries() = 0;
   /// Removes the holder of `name` behind its back, as an operator would.

@@ -107,7 +107,7 @@ TEST(UrlTest, AWrongOneIsRefusedWithItsCureAndWithoutThePassword) {
   }
 }
 
-TEST(UrlTest, ZooKeeperAndEtcdUrlsAreCheckedBeforeAnythingIsSent) {
+TEST(UrlTest, OtherStoresUrlsAreCheckedBeforeAnythingIsSent) {
   const std::vector<std::pair<std::string, std::string>> cases = {
       {"zk://a,b/x//y", "does not allow the path"},
       {"zk://a?peers=hadoop", "peers=curator"},
@@ -118,7 +118,15 @@ TEST(UrlTest, ZooKeeperAndEtcdUrlsAreCheckedBeforeAnythingIsSent) {
       {"etcds://a?ca_file=/dev/null", "holds no certificate"},
       {"etcds://a?ca_file=/no/such/file", "cannot read"},
       {"etcds://a?cert_file=/dev/null", "together"},
-      {"etcd://a?prefix=x", "no option"}};
+      {"etcd://a?prefix=x", "no option"},
+      {"postgres://app:hunter2@a", "/DATABASE"},
+      {"postgresql://a/db?prefix=x;y", "letters, digits and underscores"},
+      {"postgres://a/db?prefix=", "letters, digits and underscores"},
+      {"postgres://a/db?prefix=a.b.c", "letters, digits and underscores"},
+      {"postgres://a/db?sslmode=required", "the nearest is \"require\""},
+      {"postgres://a/db?sslmode=prefer&ca_file=/dev/null", "allows plain text"},
+      {"mysql://a/db?socket=mysql.sock", "absolute path"},
+      {"mariadb://a/db?socket=/s&sslmode=require", "no TLS"}};
   for (const auto& [url, cure] : cases) {
     const Error error = test::error_of([&] { const Client client(url); });
     EXPECT_EQ(error.code(), Errc::invalid_argument) << url;

@@ -18,10 +18,6 @@ constexpr std::size_t most_errands = 16;
 /// Waiters are woken by a watch. This is for one that went wrong.
 constexpr auto poll_period = std::chrono::seconds(2);
 
-bool is_creation(Verb verb) {
-  return verb == Verb::enqueue || verb == Verb::attempt;
-}
-
 }  // namespace
 
 Wave::Wave(std::deque<Request>& pending, Lines& lines, Serials& serials, const Identity& identity)
@@ -39,12 +35,11 @@ Wave::Wave(std::deque<Request>& pending, Lines& lines, Serials& serials, const I
       taken = renewals++ < most_renewals;
     } else {
       const OwnClaim* const own = request.verb == Verb::withdraw ? find(*request.claim) : nullptr;
-      std::size_t& changes = is_creation(request.verb) ? creations : removals;
+      std::size_t& changes = creates(request.verb) ? creations : removals;
       taken = ((own != nullptr && own->answered) || !closed.contains(name)) &&
               (is_errand(request.verb) ? errands++ < most_errands : changes++ < most_changes);
       // A claim whose node has yet to be found is withdrawn only by the next round.
-      if (!taken || is_creation(request.verb) || (own != nullptr && !own->node))
-        closed.insert(name);
+      if (!taken || creates(request.verb) || (own != nullptr && !own->node)) closed.insert(name);
     }
     taken ? tasks_.push_back({.request = std::move(request)}) : later.push_back(std::move(request));
   }
@@ -112,7 +107,7 @@ void Wave::plan(Task& task, std::set<std::string>& to_list) {
   if (is_errand(verb)) return;
 
   OwnClaim* own = find(claim);
-  if (own == nullptr && !is_creation(verb)) {
+  if (own == nullptr && !creates(verb)) {
     task.answer = {.status = Status::absent};
     return;
   }

@@ -19,8 +19,6 @@ class Wave {
   /// renewal.
   Wave(std::deque<Request>& pending, Lines& lines, Serials& serials, const Identity& identity);
 
-  [[nodiscard]] bool empty() const { return tasks_.empty(); }
-
   /// Also reads the queues of `stirred`. What needs another round goes back to the front of
   /// `pending`. Throws StoreError.
   void serve(Backend& backend, const std::set<std::string>& stirred, Duration lease, Outbox& out);

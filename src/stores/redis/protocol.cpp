@@ -55,10 +55,6 @@ std::string_view spelling(Verb verb) {
   return "fenced_write";
 }
 
-bool is_fenced(Verb verb) {
-  return verb == Verb::fenced_read || verb == Verb::fenced_write;
-}
-
 std::string_view side_kind(Verb verb) {
   if (verb == Verb::read_record || verb == Verb::write_record) return "record";
   return is_fenced(verb) ? "fence" : "queue";
@@ -148,10 +144,6 @@ Failure not_a_value(std::string_view key, std::string_view type) {
 }
 
 }  // namespace
-
-std::size_t weight_of(Verb verb) {
-  return is_errand(verb) ? 16 : 1;
-}
 
 Protocol::Protocol(const StoreContext& context, const Settings& settings)
     : settings_(&settings),

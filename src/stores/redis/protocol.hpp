@@ -26,10 +26,6 @@ struct Verdict {
   Duration blocked_for = for_ever;  ///< Until a holder expires, unless it is renewed.
 };
 
-/// How much of a call a request takes up. Those whose answers can be large count for more, so that
-/// a full call's reply stays within the Reader's bounds.
-std::size_t weight_of(Verb verb);
-
 class Protocol {
  public:
   /// `settings` outlives it.

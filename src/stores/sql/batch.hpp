@@ -1,0 +1,32 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "core/store.hpp"
+
+namespace dlock::detail::sql {
+
+/// The order in which a transaction does its work.
+enum class Stage : std::uint8_t { remove, renew, create, record, read };
+
+Stage stage_of(Verb verb);
+
+/// What one transaction is to do.
+struct Batch {
+  /// The most requests, or names to clear. It also bounds what the server says while it has rows
+  /// locked to far less than a socket's buffer, so that a frozen client cannot hold it up.
+  static constexpr std::size_t largest = 256;
+
+  /// Takes those of `pending` for which going by stages comes to the same as going in order.
+  void take(std::deque<Request>& pending);
+
+  std::vector<Request> requests{};
+  std::set<std::string> to_clear{};  ///< Names whose expired rows are to go, besides the requests'.
+  std::set<std::string> to_list{};   ///< Names whose lines are wanted, besides the requests'.
+};
+
+}  // namespace dlock::detail::sql

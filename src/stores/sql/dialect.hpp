@@ -1,0 +1,112 @@
+// What PostgreSQL and MySQL each supply to the one SQL store.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/meaning.hpp"
+#include "stores/sql/settings.hpp"
+
+namespace dlock::detail::sql {
+
+using Statements = std::vector<std::string>;
+using Row = std::vector<std::string>;  ///< NULL reads as empty.
+
+struct Result {
+  std::vector<Row> rows{};
+  std::int64_t changed = 0;
+};
+
+/// Its text begins with the server's code for the error, if there is one.
+class DriverError : public std::runtime_error {
+ public:
+  explicit DriverError(const std::string& text, std::optional<std::size_t> refused = {})
+      : std::runtime_error(text), statement(refused) {}
+
+  /// The one that the server refused, after which it ran no more. None if the connection failed.
+  std::optional<std::size_t> statement;
+};
+
+/// Hears notifications, on a connection and a thread of its own.
+class Listener {
+ public:
+  enum class State : std::uint8_t { starting, listening, ended };
+  /// Called on that thread: with each payload, and with an empty one when the state has changed.
+  using Hear = std::function<void(std::string_view payload)>;
+
+  virtual ~Listener() = default;
+  [[nodiscard]] virtual State state() const = 0;
+};
+
+/// It blocks, and is for one thread.
+class Connection {
+ public:
+  virtual ~Connection() = default;
+
+  /// Sends them all in one message, which the server does not begin on until it has all of it.
+  /// Returns a result for each. Throws DriverError.
+  virtual std::vector<Result> run(const Statements& statements, Instant deadline) = 0;
+
+  /// Any bytes, as a binary literal.
+  virtual std::string literal(std::string_view bytes) = 0;
+
+  /// For the grants that Dialect::announce() sends to `client`. Null if they cannot get here.
+  virtual std::unique_ptr<Listener> listen(const std::string& /*client*/,
+                                           const Listener::Hear& /*hear*/) {
+    return nullptr;
+  }
+};
+
+struct Dialect {
+  std::string_view product;
+  std::uint16_t default_port;
+  /// Throws DriverError. `settings` outlives the connection.
+  std::unique_ptr<Connection> (*connect)(const Settings& settings, const Endpoint& server,
+                                         Instant deadline);
+
+  /// The server's time as this statement runs, in microseconds since 1970.
+  std::string_view now;
+  /// "0" on a server that may be written to.
+  std::string_view read_only;
+  /// Not "1" if commits do not wait for the disk, with the cure.
+  std::string_view durable, make_durable;
+
+  /// These open and commit a transaction that reads committed data.
+  Statements (*begin)(Duration lock_timeout);
+  Statements (*commit)();
+  /// Makes what is missing of the tables, also while others do. The tables' prefix stands as {0}.
+  Statements (*schema)();
+  /// A table `n` of literals.
+  std::string (*table)(std::span<const std::string_view> columns, std::span<const Row> rows);
+  /// `deletion` removes rows of `names` from `claims`. Where the server can notify, this makes it
+  /// tell each waiter whom that admits, unless its client is `self`.
+  std::string (*announce)(const std::string& deletion, std::string_view claims,
+                          std::string_view names, std::string_view self);
+
+  std::string_view no_such_table;  ///< The mark of that error.
+  std::span<const Meaning> meanings;
+};
+
+/// Waits until `socket` has `events`, or throws DriverError. So it does once `stop` is readable.
+void await_socket(int socket, short events, Instant deadline, int stop = -1);
+
+/// Throws DriverError unless the field is a whole number.
+std::int64_t integer_in(const std::string& field);
+
+// Cures that both dialects give.
+inline constexpr std::string_view cure_rights =
+    "give this user the rights in docs/stores/sql.md, or have the tables made as it describes";
+inline constexpr std::string_view cure_password =
+    "check the user and the password, and that it may log in from this host";
+inline constexpr std::string_view cure_database = "create that database, or name another";
+inline constexpr std::string_view cure_conflict = "another transaction was in the way";
+inline constexpr std::string_view cure_no_tls = "turn on TLS in the server, or do not ask for it";
+inline constexpr std::string_view cure_certificate =
+    "give the authority of its certificate as ?ca_file=, and the host as the certificate has it";
+
+}  // namespace dlock::detail::sql

@@ -1,0 +1,121 @@
+// The dialect of MySQL and MariaDB.
+#include <fmt/format.h>
+
+#include <array>
+
+#include "stores/sql/mysql_connection.hpp"
+#include "stores/sql/sql_store.hpp"
+
+namespace dlock::detail::sql {
+namespace mysql {
+namespace {
+
+using Kind = Failure::Kind;
+
+// A statement that fails leaves its transaction open, with its locks. If the client is frozen just
+// then, the short wait_timeout has the server end it.
+Statements begin(Duration lock_timeout) {
+  return {fmt::format("SET SESSION wait_timeout = 1, innodb_lock_wait_timeout = {}",
+                      std::chrono::ceil<std::chrono::seconds>(lock_timeout).count()),
+          "START TRANSACTION"};
+}
+
+Statements commit() {
+  return {"COMMIT", "SET SESSION wait_timeout = DEFAULT"};
+}
+
+/// docs/stores/sql.md gives the same statements. Each commits, so the version comes last.
+Statements schema() {
+  return {
+      "CREATE TABLE IF NOT EXISTS {0}buckets (bucket SMALLINT PRIMARY KEY, token BIGINT NOT "
+      "NULL) ENGINE=InnoDB",
+      "CREATE TABLE IF NOT EXISTS {0}claims (name VARBINARY(255) NOT NULL, token BIGINT NOT "
+      "NULL, id VARBINARY(64) NOT NULL UNIQUE, mode SMALLINT NOT NULL, permits INT NOT NULL, "
+      "since BIGINT NOT NULL, expires BIGINT NOT NULL, host VARBINARY(256) NOT NULL, pid "
+      "BIGINT NOT NULL, label VARBINARY(256) NOT NULL, PRIMARY KEY (name, token)) "
+      "ENGINE=InnoDB",
+      "CREATE TABLE IF NOT EXISTS {0}records (name VARBINARY(255) PRIMARY KEY, began BIGINT "
+      "NOT NULL, expires BIGINT NOT NULL, value MEDIUMBLOB NOT NULL, KEY (expires)) "
+      "ENGINE=InnoDB",
+      "CREATE TABLE IF NOT EXISTS {0}version (version INT PRIMARY KEY) ENGINE=InnoDB",
+      "INSERT IGNORE INTO {0}buckets WITH RECURSIVE n (i) AS (SELECT 0 UNION ALL SELECT i + 1 "
+      "FROM n WHERE i < 63) SELECT i, 0 FROM n",
+      "INSERT IGNORE INTO {0}version VALUES (1)"};
+}
+
+/// MySQL and MariaDB spell VALUES differently.
+std::string table(std::span<const std::string_view> columns, std::span<const Row> rows) {
+  std::string text;
+  for (std::size_t i = 0; i < columns.size(); ++i) {
+    text += fmt::format("{}{} AS {}", i == 0 ? "(SELECT " : ",", rows.front()[i], columns[i]);
+  }
+  for (const Row& row : rows.subspan(1)) {
+    text += fmt::format(" UNION ALL SELECT {}", fmt::join(row, ","));
+  }
+  return text + ") n";
+}
+
+std::string announce(const std::string& deletion, std::string_view /*claims*/,
+                     std::string_view /*names*/, std::string_view /*self*/) {
+  return deletion;
+}
+
+constexpr std::string_view use_primary = "name the primary";
+
+// NOLINTBEGIN(modernize-use-designated-initializers): it reads better as a table.
+constexpr std::array<Meaning, 25> meanings = {{
+    {"(1213)", Kind::interrupted, Errc::unavailable, cure_conflict},
+    {"(1205)", Kind::interrupted, Errc::unavailable, cure_conflict},
+    {"(1020)", Kind::interrupted, Errc::unavailable, cure_conflict},
+    {"(3101)", Kind::interrupted, Errc::unavailable, cure_conflict},
+    {"(1317)", Kind::interrupted, Errc::unavailable, "someone killed the statement"},
+    {"(1969)", Kind::interrupted, Errc::unavailable, "check its max_statement_time"},
+    {"(3024)", Kind::interrupted, Errc::unavailable, "check its max_execution_time"},
+    {"(1040)", Kind::unreachable, Errc::unavailable, "raise its max_connections"},
+    {"(1290)", Kind::unreachable, Errc::unavailable, use_primary},
+    {"(1792)", Kind::unreachable, Errc::unavailable, use_primary},
+    {"(1836)", Kind::unreachable, Errc::unavailable, use_primary},
+    {"(1114)", Kind::refused, Errc::store_refused, "free some space on its disk"},
+    {"(1049)", Kind::refused, Errc::store_refused, cure_database},
+    {"(1665)", Kind::refused, Errc::store_refused, "set its binlog_format to ROW or MIXED"},
+    {"(1044)", Kind::refused, Errc::access_denied,
+     "check that the database exists, and give this user the rights in docs/stores/sql.md"},
+    {"(1142)", Kind::refused, Errc::access_denied, cure_rights},
+    {"(1143)", Kind::refused, Errc::access_denied, cure_rights},
+    {"(1045)", Kind::refused, Errc::access_denied, cure_password},
+    {"(1130)", Kind::refused, Errc::access_denied, cure_password},
+    {"(1698)", Kind::refused, Errc::access_denied, cure_password},
+    {"(3159)", Kind::refused, Errc::access_denied, "add ?sslmode=verify-full"},
+    {"server does not support it", Kind::refused, Errc::store_refused, cure_no_tls},
+    {"alert unknown ca", Kind::refused, Errc::access_denied, "check ?cert_file="},
+    {"certificate", Kind::refused, Errc::access_denied, cure_certificate},
+    {"Hostname", Kind::refused, Errc::access_denied, cure_certificate},
+}};
+// NOLINTEND(modernize-use-designated-initializers)
+
+constexpr Dialect dialect = {.product = "MySQL",
+                             .default_port = 3306,
+                             .connect = connect_to_mysql,
+                             // No time zone comes into it.
+                             .now = "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6))",
+                             // The server would let an administrator write to a replica.
+                             .read_only = "CONCAT(@@global.read_only) NOT IN ('0', 'OFF')",
+                             .durable = "@@global.innodb_flush_log_at_trx_commit IN (1, 3)",
+                             .make_durable = "set innodb_flush_log_at_trx_commit to 1",
+                             .begin = begin,
+                             .commit = commit,
+                             .schema = schema,
+                             .table = table,
+                             .announce = announce,
+                             .no_such_table = "(1146)",
+                             .meanings = meanings};
+
+}  // namespace
+}  // namespace mysql
+
+std::unique_ptr<Store> open_mysql(const Url& url, const StoreContext& context) {
+  start_mysql_library();
+  return open(mysql::dialect, url, context);
+}
+
+}  // namespace dlock::detail::sql

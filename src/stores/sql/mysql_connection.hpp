@@ -1,0 +1,14 @@
+#pragma once
+
+#include "stores/sql/dialect.hpp"
+
+namespace dlock::detail::sql {
+
+/// Comes before the first connection. It leaves the process's signals as they were.
+void start_mysql_library();
+
+/// Through libmariadb, with a deadline on every wait. Throws DriverError.
+std::unique_ptr<Connection> connect_to_mysql(const Settings& settings, const Endpoint& server,
+                                             Instant deadline);
+
+}  // namespace dlock::detail::sql

@@ -1,0 +1,130 @@
+// The PostgreSQL dialect.
+#include <fmt/format.h>
+
+#include <array>
+
+#include "stores/sql/postgres_connection.hpp"
+#include "stores/sql/sql_store.hpp"
+
+namespace dlock::detail::sql {
+namespace postgres {
+namespace {
+
+using Kind = Failure::Kind;
+
+std::unique_ptr<Connection> connect(const Settings& settings, const Endpoint& server,
+                                    Instant deadline) {
+  return std::make_unique<PostgresConnection>(settings, server, deadline);
+}
+
+Statements begin(Duration lock_timeout) {
+  // A grant that a crash could undo is none, whatever the server's default.
+  return {"BEGIN ISOLATION LEVEL READ COMMITTED",
+          fmt::format("SELECT set_config('lock_timeout', '{}', true), "
+                      "CASE current_setting('synchronous_commit') WHEN 'off' "
+                      "THEN set_config('synchronous_commit', 'on', true) END",
+                      std::chrono::ceil<std::chrono::milliseconds>(lock_timeout).count())};
+}
+
+Statements commit() {
+  return {"COMMIT"};
+}
+
+/// docs/stores/sql.md gives the same statements.
+Statements schema() {
+  return {"BEGIN ISOLATION LEVEL READ COMMITTED",
+          // Without it, two that create a table at once both find that it does not exist.
+          "SELECT pg_advisory_xact_lock(1684824939, hashtext('{0}'))",
+          "CREATE TABLE IF NOT EXISTS {0}buckets (bucket smallint PRIMARY KEY, token bigint NOT "
+          "NULL)",
+          "CREATE TABLE IF NOT EXISTS {0}claims (name bytea NOT NULL, token bigint NOT NULL, "
+          "id text COLLATE \"C\" NOT NULL UNIQUE, mode smallint NOT NULL, permits integer NOT "
+          "NULL, since bigint NOT NULL, expires bigint NOT NULL, host bytea NOT NULL, pid bigint "
+          "NOT NULL, label bytea NOT NULL, PRIMARY KEY (name, token))",
+          "CREATE TABLE IF NOT EXISTS {0}records (name bytea PRIMARY KEY, began bigint NOT NULL, "
+          "expires bigint NOT NULL, value bytea NOT NULL, UNIQUE (expires, name))",
+          "CREATE TABLE IF NOT EXISTS {0}version (version integer PRIMARY KEY)",
+          "INSERT INTO {0}buckets SELECT generate_series(0, 63), 0 ON CONFLICT DO NOTHING",
+          "INSERT INTO {0}version VALUES (1) ON CONFLICT DO NOTHING", "COMMIT"};
+}
+
+std::string table(std::span<const std::string_view> columns, std::span<const Row> rows) {
+  std::string values;
+  for (const Row& row : rows) {
+    values += fmt::format("{}({})", values.empty() ? "" : ",", fmt::join(row, ","));
+  }
+  return fmt::format("(VALUES {}) n({})", values, fmt::join(columns, ","));
+}
+
+/// Commits that notify run one at a time on the whole server, so it tells only those whom the
+/// admission rule did not admit before the deletion (`w`), and does after it (`v`).
+std::string announce(const std::string& deletion, std::string_view claims, std::string_view names,
+                     std::string_view self) {
+  const auto admitted = [](std::string_view window) {
+    return fmt::format(
+        "count(*) OVER {0} = 1 OR min(mode) OVER {0} = max(mode) OVER {0} AND "
+        "(mode = 1 OR count(*) OVER {0} <= permits)",
+        window);
+  };
+  return fmt::format(
+      "WITH gone AS ({} RETURNING id) "
+      "SELECT count(pg_notify('dlock_' || split_part(id, ':', 1), id || ' ' || token)) FROM "
+      "(SELECT id, token, stays, {} AS was, {} AS will FROM "
+      "(SELECT *, id NOT IN (SELECT id FROM gone) AS stays FROM {} WHERE name IN ({})) c "
+      "WINDOW w AS (PARTITION BY name ORDER BY token), "
+      "v AS (PARTITION BY name, stays ORDER BY token)) a "
+      "WHERE stays AND will AND NOT was AND id NOT LIKE '{}:%'",
+      deletion, admitted("w"), admitted("v"), claims, names, self);
+}
+
+// PgBouncer and libpq have no codes of their own, so some marks are words.
+// NOLINTBEGIN(modernize-use-designated-initializers): it reads better as a table.
+constexpr std::array<Meaning, 21> meanings = {{
+    {"40001:", Kind::interrupted, Errc::unavailable, cure_conflict},
+    {"40P01:", Kind::interrupted, Errc::unavailable, cure_conflict},
+    {"55P03:", Kind::interrupted, Errc::unavailable, cure_conflict},
+    {"57014:", Kind::interrupted, Errc::unavailable, "check its statement_timeout"},
+    {"57P0", Kind::unreachable, Errc::unavailable, "wait until it is up"},
+    {"53300:", Kind::unreachable, Errc::unavailable, "raise its max_connections"},
+    {"25006:", Kind::unreachable, Errc::unavailable, "name the primary"},
+    {"53100:", Kind::refused, Errc::store_refused, "free some space on its disk"},
+    {"3D000:", Kind::refused, Errc::store_refused, cure_database},
+    {"no such database", Kind::refused, Errc::store_refused, cure_database},
+    {"3F000:", Kind::refused, Errc::store_refused, "create that schema, or name one in ?prefix="},
+    {"42501:", Kind::refused, Errc::access_denied, cure_rights},
+    {"28000:", Kind::refused, Errc::access_denied, cure_password},
+    {"28P01:", Kind::refused, Errc::access_denied, cure_password},
+    {"authentication failed", Kind::refused, Errc::access_denied, cure_password},
+    {"no password supplied", Kind::refused, Errc::access_denied, cure_password},
+    {"does not support SSL", Kind::refused, Errc::store_refused, cure_no_tls},
+    {"private key file", Kind::refused, Errc::access_denied, "check ?key_file="},
+    {"alert unknown ca", Kind::refused, Errc::access_denied, "check ?cert_file="},
+    {"certificate", Kind::refused, Errc::access_denied, cure_certificate},
+    {"invalid response", Kind::unreachable, Errc::unavailable, "check the host and the port"},
+}};
+// NOLINTEND(modernize-use-designated-initializers)
+
+constexpr Dialect dialect = {.product = "PostgreSQL",
+                             .default_port = 5432,
+                             .connect = connect,
+                             // Not now(), which is the time before any wait for a row.
+                             .now = "(SELECT (date_part('epoch', clock_timestamp()) * 1e6)::int8)",
+                             .read_only = "current_setting('transaction_read_only')::bool::int",
+                             .durable = "current_setting('fsync')::bool::int",
+                             .make_durable = "turn on fsync",
+                             .begin = begin,
+                             .commit = commit,
+                             .schema = schema,
+                             .table = table,
+                             .announce = announce,
+                             .no_such_table = "42P01:",
+                             .meanings = meanings};
+
+}  // namespace
+}  // namespace postgres
+
+std::unique_ptr<Store> open_postgres(const Url& url, const StoreContext& context) {
+  return open(postgres::dialect, url, context);
+}
+
+}  // namespace dlock::detail::sql

@@ -1,0 +1,218 @@
+#include "stores/sql/postgres_connection.hpp"
+
+#include <fmt/format.h>
+#include <poll.h>
+#include <sys/eventfd.h>
+
+#include <atomic>
+#include <utility>
+
+#include "base/descriptor.hpp"
+#include "base/text.hpp"
+#include "core/process.hpp"
+
+namespace dlock::detail::sql {
+namespace {
+
+template <class T>
+using Allocated = std::unique_ptr<T, void (*)(void*)>;
+
+std::string_view field_of(const PGresult* result, int code) {
+  const char* const text = PQresultErrorField(result, code);
+  return text != nullptr ? text : "";
+}
+
+std::string value_of(const PGresult* result, int row, int column) {
+  constexpr Oid bytea = 17;
+  const char* const text = PQgetvalue(result, row, column);
+  if (PQftype(result, column) != bytea) return text;
+  std::size_t size = 0;
+  const Allocated<unsigned char> bytes(
+      PQunescapeBytea(reinterpret_cast<const unsigned char*>(text), &size), PQfreemem);
+  if (!bytes) throw DriverError("out of memory");
+  return {bytes.get(), bytes.get() + size};
+}
+
+Result read_result(PGresult* result) {
+  Result read{.changed = to_integer<std::int64_t>(PQcmdTuples(result)).value_or(0)};
+  for (int row = 0; row < PQntuples(result); ++row) {
+    Row& values = read.rows.emplace_back();
+    for (int column = 0; column < PQnfields(result); ++column) {
+      values.push_back(value_of(result, row, column));
+    }
+  }
+  return read;
+}
+
+class PostgresListener final : public Listener {
+ public:
+  using Connect = std::function<std::unique_ptr<PostgresConnection>(Instant deadline, int stop)>;
+
+  PostgresListener(Connect connect, std::string channel, Hear hear)
+      : stop_(checked(eventfd(0, EFD_CLOEXEC), "eventfd")),
+        thread_(
+            start_thread("dlock-listen", [this, connect = std::move(connect),
+                                          channel = std::move(channel), hear = std::move(hear)] {
+              try {
+                serve(*connect(BootClock::now() + patience, stop_.get()), channel, hear);
+              } catch (const DriverError&) {
+                state_ = State::ended;  // Waiters poll until there is a new one.
+                hear({});
+              }
+            })) {}
+  PostgresListener(const PostgresListener&) = delete;
+  PostgresListener& operator=(const PostgresListener&) = delete;
+
+  ~PostgresListener() override {
+    eventfd_write(stop_.get(), 1);
+    thread_.join();
+  }
+
+  [[nodiscard]] State state() const override { return state_; }
+
+ private:
+  static constexpr auto patience = std::chrono::seconds(5);
+
+  [[noreturn]] void serve(PostgresConnection& connection, const std::string& channel,
+                          const Hear& hear) {
+    // Repeating it does nothing but show that the connection lives.
+    for (;;) {
+      connection.run({"LISTEN " + channel}, BootClock::now() + patience);
+      if (state_.exchange(State::listening) != State::listening) hear({});
+      connection.relay(hear, BootClock::now() + patience);
+    }
+  }
+
+  Descriptor stop_;
+  std::atomic<State> state_ = State::starting;
+  std::thread thread_;
+};
+
+}  // namespace
+
+PostgresConnection::PostgresConnection(const Settings& settings, Endpoint server, Instant deadline,
+                                       const std::string& address, int stop)
+    : settings_(&settings), server_(std::move(server)), stop_(stop) {
+  // What is empty here, libpq takes from its environment variables and its password file.
+  const std::vector<std::pair<const char*, std::string>> parameters = {
+      {"host", settings.socket.empty() ? server_.host : settings.socket},
+      {"hostaddr", address},
+      {"port", std::to_string(server_.port)},
+      {"dbname", settings.database},
+      {"user", settings.credentials.user},
+      {"password", settings.credentials.password.value_or("")},
+      {"sslmode", settings.sslmode},
+      {"gssencmode", settings.needs_tls() ? "disable" : ""},
+      {"sslrootcert", settings.tls.ca},
+      {"sslcert", settings.tls.certificate},
+      {"sslkey", settings.tls.key},
+      {"fallback_application_name", "dlock"}};
+  std::vector<const char*> keys;
+  std::vector<const char*> values;
+  for (const auto& [key, value] : parameters) {
+    keys.push_back(key);
+    values.push_back(value.c_str());
+  }
+  keys.push_back(nullptr);
+  values.push_back(nullptr);
+  handle_.reset(PQconnectStartParams(keys.data(), values.data(), 0));
+  if (PQstatus(handle_.get()) == CONNECTION_BAD) fail();
+
+  PQsetErrorVerbosity(handle_.get(), PQERRORS_VERBOSE);  // A refused login tells its code only so.
+  const auto on_notice = [](void* warning, const PGresult* notice) {
+    // A commit whose wait for a synchronous standby is cancelled succeeds, with only a warning.
+    if (field_of(notice, PG_DIAG_SOURCE_FUNCTION) != "SyncRepWaitForLSN") return;
+    *static_cast<std::string*>(warning) = field_of(notice, PG_DIAG_MESSAGE_PRIMARY);
+  };
+  PQsetNoticeReceiver(handle_.get(), on_notice, &warning_);
+  for (auto step = PGRES_POLLING_WRITING; step != PGRES_POLLING_OK;
+       step = PQconnectPoll(handle_.get())) {
+    if (step == PGRES_POLLING_FAILED) fail();
+    await_socket(PQsocket(handle_.get()), step == PGRES_POLLING_READING ? POLLIN : POLLOUT,
+                 deadline, stop_);
+  }
+  if (PQsetnonblocking(handle_.get(), 1) != 0) fail();
+
+  // A pooler makes up the process id that it gives at login.
+  const Row own = run({"SELECT pg_backend_pid()"}, deadline).front().rows.at(0);
+  pooled_ = integer_in(own.at(0)) != PQbackendPID(handle_.get());
+}
+
+void PostgresConnection::fail() const {
+  std::string text;
+  for (const std::string_view line : split(PQerrorMessage(handle_.get()), '\n')) {
+    if (line.empty() || line.starts_with('\t') || line.starts_with("LOCATION")) continue;
+    constexpr std::string_view address_ends = "failed: ";
+    const std::size_t cut =
+        line.starts_with("connection to") ? line.find(address_ends) : std::string_view::npos;
+    text.append(text.empty() ? "" : "; ")
+        .append(cut == std::string_view::npos ? line : line.substr(cut + address_ends.size()));
+  }
+  throw DriverError(text);
+}
+
+void PostgresConnection::await(short events, Instant deadline) {
+  await_socket(PQsocket(handle_.get()), events, deadline, stop_);
+  if (PQconsumeInput(handle_.get()) == 0) fail();
+}
+
+std::vector<Result> PostgresConnection::run(const Statements& statements, Instant deadline) {
+  PGconn* const handle = handle_.get();
+  if (PQsendQuery(handle, fmt::to_string(fmt::join(statements, ";\n")).c_str()) == 0) fail();
+  for (int more = PQflush(handle); more != 0; more = PQflush(handle)) {
+    if (more < 0) fail();
+    await(POLLIN | POLLOUT, deadline);
+  }
+
+  std::vector<Result> results;
+  std::string error;
+  for (;;) {
+    while (PQisBusy(handle) != 0) await(POLLIN, deadline);
+    const std::unique_ptr<PGresult, void (*)(PGresult*)> result(PQgetResult(handle), PQclear);
+    if (!result) break;
+    if (PQresultStatus(result.get()) == PGRES_FATAL_ERROR) {
+      if (field_of(result.get(), PG_DIAG_SEVERITY_NONLOCALIZED) != "ERROR") fail();
+      error = fmt::format("{}: {}", field_of(result.get(), PG_DIAG_SQLSTATE),
+                          field_of(result.get(), PG_DIAG_MESSAGE_PRIMARY));
+      continue;
+    }
+    results.push_back(read_result(result.get()));
+  }
+  if (!warning_.empty()) throw DriverError("a commit is in doubt: " + warning_);
+  if (!error.empty()) throw DriverError(error, results.size());
+  return results;
+}
+
+std::string PostgresConnection::literal(std::string_view bytes) {
+  std::size_t size = 0;
+  const Allocated<unsigned char> text(
+      PQescapeByteaConn(handle_.get(), reinterpret_cast<const unsigned char*>(bytes.data()),
+                        bytes.size(), &size),
+      PQfreemem);
+  if (!text) fail();
+  return fmt::format("'{}'::bytea", reinterpret_cast<const char*>(text.get()));
+}
+
+std::unique_ptr<Listener> PostgresConnection::listen(const std::string& client,
+                                                     const Listener::Hear& hear) {
+  // A pooler would leave the LISTEN on a session that it then gives to others.
+  if (pooled_) return nullptr;
+  auto connect = [settings = settings_, server = server_,
+                  address = std::string(PQhostaddr(handle_.get()))](Instant deadline, int stop) {
+    return std::make_unique<PostgresConnection>(*settings, server, deadline, address, stop);
+  };
+  return std::make_unique<PostgresListener>(std::move(connect), "dlock_" + client, hear);
+}
+
+void PostgresConnection::relay(const Listener::Hear& hear, Instant deadline) {
+  for (;;) {
+    while (const Allocated<PGnotify> note{PQnotifies(handle_.get()), PQfreemem}) hear(note->extra);
+    try {
+      await(POLLIN, deadline);
+    } catch (const DriverError&) {
+      return;  // The next statement finds out whether it is more than the deadline.
+    }
+  }
+}
+
+}  // namespace dlock::detail::sql

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "core/url.hpp"
+
+namespace dlock::detail::sql {
+
+/// What a postgres:// or mysql:// URL says.
+struct Settings {
+  /// Throws Errc::invalid_argument.
+  Settings(const Url& url, const std::string& fallback_password, std::uint16_t default_port);
+
+  /// Whether a connection without TLS is ruled out.
+  [[nodiscard]] bool needs_tls() const;
+
+  std::vector<Endpoint> servers;
+  std::string socket;  ///< Used in place of the server, if given.
+  Credentials credentials;
+  std::string database;
+  std::string prefix;   ///< Safe to put into a statement as it is.
+  std::string sslmode;  ///< As libpq spells it; empty for the default.
+  TlsFiles tls;
+};
+
+}  // namespace dlock::detail::sql

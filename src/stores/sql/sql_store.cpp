@@ -1,0 +1,121 @@
+#include "stores/sql/sql_store.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "stores/sql/transaction.hpp"
+#include "stores/sql/waits.hpp"
+
+namespace dlock::detail::sql {
+namespace {
+
+/// Moves names from `from` to `to`, as many as a batch takes.
+void move_some(std::set<std::string>& from, std::set<std::string>& to) {
+  while (!from.empty() && to.size() < Batch::largest) to.insert(from.extract(from.begin()));
+}
+
+class SqlWorker final : public Worker {
+ public:
+  SqlWorker(const Dialect& dialect, Settings settings, StoreContext context, Wake wake)
+      : context_(std::move(context)),
+        database_(dialect, std::move(settings), context_.timing),
+        waits_(context_, database_, std::move(wake)) {}
+
+  Instant work(std::deque<Request>& pending, Outbox& out) override {
+    Batch batch;
+    try {
+      moved_.merge(waits_.tend());
+      if (BootClock::now() >= sweep_due()) find_expired();
+      fill(batch, pending, out);
+      serve(batch, out);
+    } catch (const StoreError& error) {
+      for (const Request& request : batch.requests) out.answer(request, failed(error.failure()));
+      if (!batch.requests.empty()) out.fails_the_rest = error.failure();
+      waits_.on_disconnected();
+      moved_.clear();
+      expired_.clear();
+    }
+    if (!moved_.empty() || !expired_.empty()) return BootClock::now();
+    return std::min(waits_.due(), sweep_due());
+  }
+
+ private:
+  void fill(Batch& batch, std::deque<Request>& pending, Outbox& out) {
+    batch.take(pending);
+    std::erase_if(batch.requests, [&](const Request& request) {
+      if (is_fenced(request.verb)) out.answer(request, failed(fenced_keys_need_redis()));
+      return is_fenced(request.verb);
+    });
+    move_some(moved_, batch.to_list);
+    move_some(expired_, batch.to_clear);
+    for (const std::string& name : batch.to_clear) {
+      if (waits_.has(name)) batch.to_list.insert(name);
+    }
+    for (const Request& request : batch.requests) {
+      if (waits_.has(request.claim->name)) batch.to_list.insert(request.claim->name);
+    }
+  }
+
+  void serve(const Batch& batch, Outbox& out) {
+    if (batch.requests.empty() && batch.to_clear.empty() && batch.to_list.empty()) return;
+    database_.open(out);
+    Transaction transaction(batch, database_, context_);
+    transaction.run();
+    for (std::size_t i = 0; i < batch.requests.size(); ++i) {
+      out.answer(batch.requests[i], std::move(transaction.answers()[i]));
+      wrote_ = wrote_ || stage_of(batch.requests[i].verb) != Stage::read;
+    }
+    for (const auto& [name, line] : transaction.lines()) {
+      waits_.on_listed(name, line, out);
+      if (std::ranges::any_of(line, &Place::dead)) expired_.insert(name);
+    }
+  }
+
+  /// A client sweeps only while it is in use, and first after its first request.
+  [[nodiscard]] Instant sweep_due() const {
+    return wrote_ && database_.connection() != nullptr ? sweep_at_ : never;
+  }
+
+  /// For names that nobody comes back to. The claims have no index by expiry, which every renewal
+  /// would have to pay for; so the longer this takes, the rarer it is.
+  void find_expired() {
+    const Instant began = BootClock::now();
+    sweep_at_ = began + std::chrono::minutes(1);  // If it fails.
+    wrote_ = false;
+    Script script;
+    for (const char* const table : {"claims", "records"}) {
+      script.add(fmt::format("SELECT name FROM {} WHERE expires <= {} LIMIT {}",
+                             database_.table(table), database_.dialect().now, Batch::largest));
+    }
+    database_.run(script, [this](std::vector<Result>& results) {
+      for (Result& result : results) {
+        wrote_ = wrote_ || result.rows.size() == Batch::largest;  // There may be more.
+        for (Row& row : result.rows) expired_.insert(std::move(row.at(0)));
+      }
+    });
+    const Duration took = BootClock::now() - began;
+    sweep_at_ = began + (wrote_ ? 5 * took
+                                : std::clamp<Duration>(100 * took, std::chrono::seconds(2),
+                                                       std::chrono::seconds(15)));
+  }
+
+  StoreContext context_;
+  Database database_;
+  Waits waits_;
+  std::set<std::string> moved_;    // Names to list.
+  std::set<std::string> expired_;  // Names to clear.
+  Instant sweep_at_{};
+  bool wrote_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Store> open(const Dialect& dialect, const Url& url, const StoreContext& context) {
+  Settings settings(url, context.password, dialect.default_port);
+  return open_with_worker(context, [&](Wake wake) {
+    return std::make_unique<SqlWorker>(dialect, std::move(settings), context, std::move(wake));
+  });
+}
+
+}  // namespace dlock::detail::sql

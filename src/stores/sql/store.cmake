@@ -1,0 +1,23 @@
+target_sources(dlock PRIVATE
+  stores/sql/batch.cpp
+  stores/sql/database.cpp
+  stores/sql/dialect.cpp
+  stores/sql/line.cpp
+  stores/sql/settings.cpp
+  stores/sql/sql_store.cpp
+  stores/sql/transaction.cpp
+  stores/sql/waits.cpp)
+
+find_package(PkgConfig REQUIRED)
+if(DLOCK_WITH_POSTGRES)
+  pkg_check_modules(dlock_libpq REQUIRED IMPORTED_TARGET GLOBAL libpq)
+  target_link_libraries(dlock PRIVATE PkgConfig::dlock_libpq)
+  target_compile_definitions(dlock PRIVATE DLOCK_WITH_POSTGRES)
+  target_sources(dlock PRIVATE stores/sql/postgres.cpp stores/sql/postgres_connection.cpp)
+endif()
+if(DLOCK_WITH_MYSQL)
+  pkg_check_modules(dlock_mariadb REQUIRED IMPORTED_TARGET GLOBAL libmariadb)
+  target_link_libraries(dlock PRIVATE PkgConfig::dlock_mariadb)
+  target_compile_definitions(dlock PRIVATE DLOCK_WITH_MYSQL)
+  target_sources(dlock PRIVATE stores/sql/mysql.cpp stores/sql/mysql_connection.cpp)
+endif()

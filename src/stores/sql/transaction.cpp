@@ -1,0 +1,293 @@
+#include "stores/sql/transaction.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+
+#include "core/claim_ids.hpp"
+
+namespace dlock::detail::sql {
+namespace {
+
+std::int64_t microseconds_in(Duration span) {
+  return std::chrono::ceil<std::chrono::microseconds>(span).count();
+}
+
+/// By the 32-bit FNV-1a hash. Clients of every release must agree on it.
+std::int64_t bucket_of(std::string_view name) {
+  std::uint32_t hash = 2166136261U;
+  for (const char byte : name) hash = (hash ^ static_cast<unsigned char>(byte)) * 16777619U;
+  return hash % bucket_count;
+}
+
+}  // namespace
+
+Transaction::Transaction(const Batch& batch, Database& database, const StoreContext& context)
+    : batch_(&batch),
+      database_(&database),
+      dialect_(&database.dialect()),
+      self_(&context.identity),
+      claims_(database.table("claims")),
+      lease_end_(fmt::format("{} + {}", dialect_->now, microseconds_in(context.timing.lease))) {}
+
+void Transaction::run() {
+  sent_at_ = BootClock::now();
+  try {
+    add_changes();
+    add_reads();
+  } catch (const DriverError& error) {
+    throw StoreError({.message = error.what(), .unsent = true});
+  }
+  database_->run(script_, [this](std::vector<Result>& results) { read(results); });
+}
+
+// Parts of statements
+
+Transaction::Requests Transaction::in_stage(Stage stage) const {
+  Requests found;
+  for (const Request& request : batch_->requests) {
+    if (stage_of(request.verb) == stage) found.push_back(&request);
+  }
+  return found;
+}
+
+std::string Transaction::literals(const std::set<std::string>& names) const {
+  std::string list;
+  for (const std::string& name : names) {
+    list.append(list.empty() ? "" : ",").append(database_->connection()->literal(name));
+  }
+  return list;
+}
+
+std::string Transaction::id_of(const Request& request) const {
+  return spell_id(self_->client, request.claim->id);
+}
+
+std::string Transaction::ids_of(const Requests& requests) const {
+  std::string list;
+  for (const Request* const request : requests) {
+    list += fmt::format("{}'{}'", list.empty() ? "" : ",", id_of(*request));
+  }
+  return list;
+}
+
+// Statements
+
+void Transaction::add_changes() {
+  std::set<std::string> names = batch_->to_clear;
+  for (const Request& request : batch_->requests) {
+    if (stage_of(request.verb) != Stage::read) names.insert(request.claim->name);
+  }
+  if (names.empty()) return;
+  for (const std::string& name : names) buckets_.insert(bucket_of(name));
+
+  // An abandoned request gives up soon after its client has.
+  script_.statements = dialect_->begin(database_->patience());
+  // In one order, or two batches could deadlock. Every later statement reads the clock anew.
+  locking_ = script_.add(
+      fmt::format("SELECT {} FROM {} WHERE bucket IN ({}) ORDER BY bucket FOR "
+                  "UPDATE",
+                  dialect_->read_only, database_->table("buckets"), fmt::join(buckets_, ",")));
+  add_removal(names);
+
+  // A creation that is repeated finds its row, and must renew it.
+  const Requests creations = in_stage(Stage::create);
+  Requests renewals = in_stage(Stage::renew);
+  renewals.insert(renewals.end(), creations.begin(), creations.end());
+  if (!renewals.empty()) {
+    script_.add(fmt::format("UPDATE {} SET expires = {} WHERE id IN ({})", claims_, lease_end_,
+                            ids_of(renewals)));
+  }
+  if (!creations.empty()) add_creation(creations);
+  for (const Request* const request : in_stage(Stage::record)) add_record(*request);
+
+  script_.commit = script_.statements.size();
+  for (std::string& statement : dialect_->commit()) script_.add(std::move(statement));
+}
+
+void Transaction::add_removal(const std::set<std::string>& names) {
+  const std::string list = literals(names);
+  const std::string start = fmt::format("DELETE FROM {} WHERE name IN ({}) AND (expires <= {}",
+                                        claims_, list, dialect_->now);
+  const std::string ids = ids_of(in_stage(Stage::remove));
+  if (ids.empty()) {
+    // Nobody need be told: a waiter looks when a claim ahead of it is due to expire.
+    script_.add(start + ")");
+  } else {
+    withdrawn_ = script_.add(fmt::format("SELECT id FROM {} WHERE id IN ({}) AND expires > {}",
+                                         claims_, ids, dialect_->now));
+    script_.add(dialect_->announce(fmt::format("{} OR id IN ({}))", start, ids), claims_, list,
+                                   self_->client));
+  }
+  if (batch_->to_clear.empty()) return;
+  script_.add(fmt::format("DELETE FROM {} WHERE name IN ({}) AND expires <= {}",
+                          database_->table("records"), list, dialect_->now));
+}
+
+void Transaction::add_creation(const Requests& creations) {
+  constexpr std::array<std::string_view, 8> columns = {"name", "bucket",  "back",  "id",
+                                                       "mode", "permits", "waits", "label"};
+  Connection& connection = *database_->connection();
+  std::vector<Row> rows;
+  std::set<std::int64_t> buckets;
+  bool has_permit = false;
+  bool has_attempt = false;
+  for (const Request* const request : creations) {
+    const ClaimSpec& claim = *request->claim;
+    has_permit = has_permit || claim.terms.mode == Mode::permit;
+    has_attempt = has_attempt || request->verb == Verb::attempt;
+    rows.push_back({connection.literal(claim.name),
+                    std::to_string(*buckets.insert(bucket_of(claim.name)).first),
+                    std::to_string(creations.size() - 1 - rows.size()), ids_of({request}),
+                    std::to_string(static_cast<int>(claim.terms.mode)),
+                    std::to_string(claim.terms.limit), request->verb == Verb::enqueue ? "1" : "0",
+                    connection.literal(claim.label.value_or(self_->label))});
+  }
+  // The clock keeps tokens rising when the counter was lost; the counter, when the clock went back.
+  script_.add(fmt::format("UPDATE {} SET token = GREATEST(token, {}) + {} WHERE bucket IN ({})",
+                          database_->table("buckets"), dialect_->now, creations.size(),
+                          fmt::join(buckets, ",")));
+
+  // Counts, not NOT EXISTS: going by the statistics of a table that is mostly empty, a planner
+  // would make that a join which reads all of it.
+  const auto count = [this](std::string_view condition) {
+    return fmt::format("(SELECT COUNT(*) FROM {} c WHERE {})", claims_, condition);
+  };
+  std::string wanted = count("c.id = n.id") + " = 0";
+  if (has_permit) {
+    wanted += fmt::format(" AND (n.mode <> 2 OR {} = 0)",
+                          count("c.name = n.name AND c.mode = 2 AND c.permits <> n.permits"));
+  }
+  if (has_attempt) {
+    wanted += fmt::format(" AND (n.waits = 1 OR {} = 0 AND (n.mode <> 2 OR {} < n.permits))",
+                          count("c.name = n.name AND (n.mode = 0 OR c.mode <> n.mode)"),
+                          count("c.name = n.name"));
+  }
+  script_.add(fmt::format(
+      "INSERT INTO {} (name, token, id, mode, permits, since, expires, host, pid, label) "
+      "SELECT n.name, b.token - n.back, n.id, n.mode, n.permits, {}, {}, {}, {}, n.label "
+      "FROM {} JOIN {} b ON b.bucket = n.bucket WHERE {}",
+      claims_, dialect_->now, lease_end_, connection.literal(self_->host), self_->pid,
+      dialect_->table(columns, rows), database_->table("buckets"), wanted));
+}
+
+void Transaction::add_record(const Request& request) {
+  const Errand& errand = *request.claim->errand;
+  const std::string records = database_->table("records");
+  const std::string name = database_->connection()->literal(request.claim->name);
+  const std::string holder = fmt::format(
+      "FROM {0} h WHERE h.id = '{1}' AND h.token = (SELECT MIN(token) FROM {0} WHERE name = {2})",
+      claims_, spell_id(self_->client, errand.holder), name);
+  script_.add(fmt::format("DELETE FROM {} WHERE name = {} AND EXISTS (SELECT 1 {})", records, name,
+                          holder));
+  errands_[&request] = script_.add(fmt::format(
+      "INSERT INTO {0} (name, began, expires, value) SELECT h.name, {1} - {2}, {1} + {3}, {4} {5}",
+      records, dialect_->now, microseconds_in(sent_at_ - errand.record.began),
+      microseconds_in(errand.record.expires - sent_at_),
+      database_->connection()->literal(errand.record.value), holder));
+}
+
+void Transaction::add_reads() {
+  listed_ = batch_->to_list;
+  for (const Request& request : batch_->requests) {
+    const std::string& name = request.claim->name;
+    if (request.verb == Verb::inspect) {
+      errands_[&request] = script_.add(fmt::format(
+          "SELECT mode, permits, token, host, pid, label FROM {} WHERE name = {} AND expires > {} "
+          "ORDER BY token LIMIT {}",
+          claims_, literals({name}), dialect_->now, most_holders_listed));
+    } else if (request.verb == Verb::read_record) {
+      errands_[&request] = script_.add(
+          fmt::format("SELECT value, began - {0}, expires - {0} FROM {1} WHERE name = {2} AND "
+                      "expires > {0}",
+                      dialect_->now, database_->table("records"), literals({name})));
+    } else if (request.verb != Verb::withdraw && !is_errand(request.verb)) {
+      listed_.insert(name);
+    }
+  }
+  if (listed_.empty()) return;
+  listing_ = script_.add(fmt::format("SELECT {}, expires - {} FROM {} WHERE name IN ({})",
+                                     line_columns, dialect_->now, claims_, literals(listed_)));
+}
+
+// Answers
+
+void Transaction::read(std::vector<Result>& results) {
+  if (locking_) {
+    const std::vector<Row>& locked = results[*locking_].rows;
+    // The next connection finds out more.
+    if (locked.size() != buckets_.size()) throw DriverError("rows of its buckets are missing");
+    if (locked.front().at(0) != "0") throw DriverError("it has become read-only");
+  }
+  if (listing_) lines_ = read_lines(results[*listing_].rows);
+  for (const std::string& name : listed_) lines_.try_emplace(name);
+  std::set<std::string> withdrawn;
+  if (withdrawn_) {
+    for (Row& row : results[*withdrawn_].rows) withdrawn.insert(std::move(row.at(0)));
+  }
+  for (const Request& request : batch_->requests) {
+    if (request.verb == Verb::withdraw) {
+      const bool found = withdrawn.erase(id_of(request)) > 0;
+      answers_.push_back({.status = found ? Status::held : Status::absent});
+    } else if (is_errand(request.verb)) {
+      answers_.push_back(errand_done(request, results[errands_.at(&request)]));
+    } else {
+      answers_.push_back(standing(request));
+    }
+  }
+}
+
+Answer Transaction::standing(const Request& request) const {
+  using namespace std::chrono_literals;
+  const ClaimSpec& claim = *request.claim;
+  const Line& line = lines_.at(claim.name);
+  const auto own = std::ranges::find(line, id_of(request), &Place::id);
+  if (own != line.end() && !own->dead()) {
+    // This look is only for a notification that was missed, and costs more the longer the line.
+    const Instant now = BootClock::now();
+    Instant check_at = next_tick(now + 10ms * (own - line.begin()), 1s);
+    for (const Place& ahead : std::span(line.begin(), own)) {
+      if (!ahead.dead()) check_at = std::min(check_at, now + ahead.left);
+    }
+    return {.status = own->admitted ? Status::held : Status::queued,
+            .token = own->admitted ? own->token : Token(),
+            .safe_from = sent_at_,
+            .check_at = check_at};
+  }
+  if (!creates(request.verb)) return {.status = Status::absent};
+  if (own == line.end()) {
+    const auto other_limit = std::ranges::find_if(line, [&](const Place& place) {
+      return claim.terms.mode == Mode::permit && place.terms.mode == Mode::permit &&
+             place.terms != claim.terms;
+    });
+    if (other_limit != line.end())
+      return failed(limits_disagree(claim.terms.limit, other_limit->terms.limit));
+    if (request.verb == Verb::attempt) return {.status = Status::busy};
+  }
+  return failed({.message = "the claim's row was gone again before it could be read"});
+}
+
+Answer Transaction::errand_done(const Request& request, Result& result) {
+  if (request.verb == Verb::write_record) {
+    return {.status = result.changed == 1 ? Status::done : Status::absent};
+  }
+  Answer answer{.status = Status::done};
+  Admission admission;
+  for (Row& row : result.rows) {
+    if (request.verb == Verb::read_record) {
+      const Instant now = BootClock::now();
+      answer.record = {.value = std::move(row.at(0)),
+                       .began = now + span_in(row.at(1)),
+                       .expires = now + span_in(row.at(2))};
+    } else if (admission.admit(terms_in(row.at(0), row.at(1)))) {
+      answer.holders.push_back({.token = Token(integer_in(row.at(2))),
+                                .host = std::move(row.at(3)),
+                                .pid = integer_in(row.at(4)),
+                                .label = std::move(row.at(5))});
+    }
+  }
+  return answer;
+}
+
+}  // namespace dlock::detail::sql

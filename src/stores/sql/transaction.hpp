@@ -1,0 +1,61 @@
+#pragma once
+
+#include "stores/sql/batch.hpp"
+#include "stores/sql/database.hpp"
+#include "stores/sql/line.hpp"
+
+namespace dlock::detail::sql {
+
+/// A batch as one request to the server: it locks the buckets, makes its changes, commits, and only
+/// then reads what may be large.
+class Transaction {
+ public:
+  /// `database` is connected. All outlive it.
+  Transaction(const Batch& batch, Database& database, const StoreContext& context);
+
+  /// Throws StoreError.
+  void run();
+
+  /// One for each request.
+  [[nodiscard]] std::vector<Answer>& answers() { return answers_; }
+  /// Of every name that was listed.
+  [[nodiscard]] const std::map<std::string, Line>& lines() const { return lines_; }
+
+ private:
+  using Requests = std::vector<const Request*>;
+
+  [[nodiscard]] Requests in_stage(Stage stage) const;
+  [[nodiscard]] std::string literals(const std::set<std::string>& names) const;
+  [[nodiscard]] std::string ids_of(const Requests& requests) const;
+  [[nodiscard]] std::string id_of(const Request& request) const;
+
+  void add_changes();
+  void add_removal(const std::set<std::string>& names);
+  void add_creation(const Requests& creations);
+  void add_record(const Request& request);
+  void add_reads();
+
+  void read(std::vector<Result>& results);
+  [[nodiscard]] Answer standing(const Request& request) const;
+  [[nodiscard]] static Answer errand_done(const Request& request, Result& result);
+
+  const Batch* batch_;
+  Database* database_;
+  const Dialect* dialect_;
+  const Identity* self_;
+  std::string claims_;
+  std::string lease_end_;
+
+  Script script_;
+  std::set<std::int64_t> buckets_;
+  std::set<std::string> listed_;
+  // Where the results are.
+  std::optional<std::size_t> locking_, withdrawn_, listing_;
+  std::map<const Request*, std::size_t> errands_;
+
+  Instant sent_at_{};
+  std::vector<Answer> answers_;
+  std::map<std::string, Line> lines_;
+};
+
+}  // namespace dlock::detail::sql

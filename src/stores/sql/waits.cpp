@@ -1,0 +1,136 @@
+#include "stores/sql/waits.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <ranges>
+
+#include "core/claim_ids.hpp"
+
+namespace dlock::detail::sql {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration fastest_poll = 1ms;
+constexpr Duration slowest_poll = 100ms;
+constexpr std::ptrdiff_t most_ids_in_a_statement = 1000;
+
+}  // namespace
+
+Waits::Waits(const StoreContext& context, Database& database, Wake wake)
+    : context_(&context), database_(&database), wake_(std::move(wake)) {}
+
+void Waits::on_listed(const std::string& name, const Line& line, Outbox& out) {
+  const auto before = waits_.extract(name);
+  const auto own_id = [this](const Place& place) {
+    return read_id(context_->identity.client, place.id);
+  };
+  for (auto place = line.begin(); place != line.end(); ++place) {
+    const std::optional<ClaimId> id = own_id(*place);
+    if (!id || place->dead()) continue;
+    if (place->admitted) {
+      if (before && place->token >= before.mapped().first) out.grant(*id, place->token);
+      continue;
+    }
+    const Instant now = BootClock::now();
+    Wait& wait = waits_[name] = {.first = place->token, .watched = {}, .until = now + place->left};
+    std::size_t wanted = std::max<std::size_t>(place->terms.limit, 1);
+    for (const Place& ahead : std::span(line.begin(), place) | std::views::reverse) {
+      if (place->terms.mode == Mode::shared && ahead.terms.mode == Mode::shared) continue;
+      // The client lists a name whenever it withdraws from it.
+      if (!own_id(ahead)) wait.watched.push_back(ahead.id);
+      if (--wanted == 0) break;
+    }
+    // Seeing the line move keeps the poll quick. Otherwise long waits would make for slow polls,
+    // and those for longer waits.
+    const Place& halfway = line[static_cast<std::size_t>(place - line.begin() - 1) / 2];
+    if (!own_id(halfway)) wait.watched.push_back(halfway.id);
+    if (!before || before.mapped().watched != wait.watched) {
+      stirred_at_ = now;
+      poll_at_ = std::min(poll_at_, now + fastest_poll);
+    }
+    keep_listening();
+    return;
+  }
+}
+
+void Waits::on_disconnected() {
+  listener_.reset();
+  listen_at_ = {};
+}
+
+Instant Waits::due() const {
+  return waits_.empty() ? never : poll_at_;
+}
+
+std::set<std::string> Waits::tend() {
+  const Instant now = BootClock::now();
+  const bool ended = listener_ && listener_->state() == Listener::State::ended;
+  if (ended) listener_.reset();
+  if (waits_.empty() || (now < poll_at_ && !ended)) return {};
+  std::erase_if(waits_, [now](const auto& wait) { return wait.second.until < now; });
+  poll_at_ = now + slowest_poll;
+  if (database_->connection() == nullptr) return {};  // The core's own checks connect again.
+
+  keep_listening();
+  if (listener_ && listener_->state() == Listener::State::listening) {
+    poll_at_ = now + 1s;
+    return {};
+  }
+  std::set<std::string> moved = poll();
+  // Short waits are common and long ones patient; and a large poll must leave time for the rest.
+  const Instant end = BootClock::now();
+  poll_at_ = end + std::max(std::clamp((end - stirred_at_) / 8, fastest_poll, slowest_poll),
+                            std::min<Duration>(2 * (end - now), 1s));
+  return moved;
+}
+
+void Waits::keep_listening() {
+  if (listener_ || BootClock::now() < listen_at_) return;
+  listen_at_ = BootClock::now() + 2s;
+  const auto hear = [loop = context_->loop, core = context_->listener,
+                     self = context_->identity.client, wake = wake_](std::string_view payload) {
+    if (payload.empty()) {
+      loop->post([core] { core->on_doubt(Doubt::waiters); });
+      wake();
+    } else if (const auto grant = read_grant(self, payload)) {
+      loop->post([core, grant = *grant] { core->on_grant(grant.first, grant.second); });
+    }
+  };
+  try {
+    listener_ = database_->connection()->listen(context_->identity.client, hear);
+  } catch (const std::system_error&) {
+    listener_.reset();  // No thread is to be had, and the poll will do.
+  }
+}
+
+std::set<std::string> Waits::poll() {
+  std::map<std::string, const std::string*> names;  // By the watched id.
+  for (const auto& [name, wait] : waits_) {
+    for (const std::string& id : wait.watched) names.emplace(id, &name);
+  }
+  Script script;
+  std::vector<std::string> ids;
+  for (auto next = names.begin(); next != names.end();) {
+    // Anyone with the table's rights may have written an id, so it is not trusted.
+    if (is_spelt_as_id(next->first)) ids.push_back(next->first);
+    if ((++next != names.end() && std::ssize(ids) < most_ids_in_a_statement) || ids.empty())
+      continue;
+    script.add(fmt::format("SELECT id FROM {} WHERE id IN ('{}') AND expires > {}",
+                           database_->table("claims"), fmt::join(ids, "','"),
+                           database_->dialect().now));
+    ids.clear();
+  }
+  if (script.statements.empty()) return {};
+  database_->run(script, [&](std::vector<Result>& results) {
+    for (const Result& result : results) {
+      for (const Row& row : result.rows) names.erase(row.at(0));
+    }
+  });
+  std::set<std::string> moved;
+  for (const auto& [id, name] : names) moved.insert(*name);
+  return moved;
+}
+
+}  // namespace dlock::detail::sql
