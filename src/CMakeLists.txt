@@ -4,6 +4,7 @@ find_path(ASIO_INCLUDE_DIR asio.hpp REQUIRED)
 find_path(UTF8CPP_INCLUDE_DIR utf8.h PATH_SUFFIXES utf8cpp REQUIRED)
 
 add_library(dlock STATIC
+  base/duration.cpp
   base/text.cpp
   base/time.cpp
   core/callback_queue.cpp

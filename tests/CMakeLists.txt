@@ -10,6 +10,7 @@ add_library(dlock_test_support STATIC
   support/port.cpp
   support/process.cpp
   support/proxy.cpp
+  support/redis_groups.cpp
   support/redis_server.cpp
   support/sql_server.cpp
   support/stores.cpp
@@ -55,10 +56,15 @@ add_executable(dlock_tests
   interop/redis_py_test.cpp
   interop/redisson_model_test.cpp
   interop/zookeeper_peers_test.cpp
+  redis/cluster_test.cpp
   redis/fenced_key_test.cpp
   redis/layout_test.cpp
   redis/network_test.cpp
+  redis/redlock_test.cpp
+  redis/replicas_test.cpp
+  redis/sentinel_test.cpp
   redis/server_test.cpp
+  redis/tls_test.cpp
   redis/traffic_test.cpp
   sql/network_test.cpp
   sql/server_test.cpp
@@ -86,7 +92,7 @@ set_target_properties(dlock_tests dlock_test_support PROPERTIES UNITY_BUILD ON)
 
 # Each test is a process of its own, except on the stores whose servers are slow to start: there the
 # conformance suite runs in a few processes, each with one server.
-set(slow_stores zk etcd postgres pgbouncer mariadb)
+set(slow_stores tls sentinel cluster redlock zk etcd postgres pgbouncer mariadb)
 set(shards 4)
 math(EXPR last_shard "${shards} - 1")
 foreach(store IN LISTS slow_stores)

@@ -70,8 +70,11 @@ class Client {
   /// Checks `url` and `options`, and throws Error if they are wrong. It starts no thread and
   /// connects to no server: the first call that needs the store does.
   ///
-  ///   mem://NAME     file:///DIR     redis://[[USER]:PASSWORD@]HOST[:PORT][/DB][?prefix=TEXT]
-  ///   zk://HOST:PORT,HOST:PORT/ROOT  etcd://HOST:PORT,HOST:PORT/PREFIX
+  ///   mem://NAME        file:///DIR           redis://[[USER]:PASSWORD@]HOST[:PORT][/DB]
+  ///   redlock://HOSTS   redis+cluster://HOSTS redis+sentinel://HOSTS/MASTER
+  ///   zk://HOSTS/ROOT   etcd://HOSTS/PREFIX   postgres://USER@HOST/DB   mysql://USER@HOST/DB
+  ///
+  /// HOSTS is HOST:PORT,HOST:PORT... The pages in docs/stores give each store's options, and TLS.
   explicit Client(std::string_view url, ClientOptions options = {});
 
   // These send nothing. A name is 1 to 255 bytes of UTF-8 without control characters, compared

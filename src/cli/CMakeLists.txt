@@ -4,7 +4,6 @@ find_package(CLI11 REQUIRED)
 add_library(dlock_commands STATIC
   arguments.cpp
   command.cpp
-  duration.cpp
   guardian.cpp
   guardian_process.cpp
   locks.cpp

@@ -11,8 +11,8 @@
 #include <array>
 #include <dlock/error.hpp>
 
+#include "base/duration.hpp"
 #include "base/text.hpp"
-#include "cli/duration.hpp"
 
 namespace dlock::cli {
 namespace {
@@ -138,7 +138,7 @@ void refuse_unknown_options(const CLI::App& app) {
 }
 
 std::chrono::milliseconds duration_of(std::string_view option, const std::string& text) {
-  const auto duration = parse_duration(text);
+  const auto duration = detail::parse_duration(text);
   if (!duration) {
     refuse_usage(
         fmt::format("{} {} is not a duration of up to ten years; write it as 500ms, 2s, "

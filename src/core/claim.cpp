@@ -216,6 +216,7 @@ void Claim::on_answer_to_waiter(Instant now, const Answer& answer) {
 void Claim::on_answer_to_holder(const Answer& answer, Instant confirmed) {
   // A request made before the grant can have been served before it, too.
   const bool overtaken = answer.status == Status::queued && !attempt_.asked_as_holder;
+  if (answer.status == Status::held && answer.token == Token()) return;  // So was that check.
   if (!overtaken && (answer.status != Status::held || answer.token != token_)) {
     dropped_ = true;
     lose(Errc::claim_dropped);
@@ -273,15 +274,13 @@ void Claim::on_grant(Instant now, Token token) {
   if (phase_ != Phase::asking && phase_ != Phase::waiting) return;
   // If the id was enqueued twice, the announcement may be of a first life that has lapsed since,
   // while the confirmation in hand is of a second that is still in the queue.
-  if (attempt_.stored && attempt_.creations == 1) {
-    grant_or_confirm(now, token);
-  } else {
-    hurry(now);
-  }
+  if (attempt_.stored && attempt_.creations == 1) grant_or_confirm(now, token);
+  // A request in flight may have been served before the grant.
+  if (phase_ != Phase::holding) hurry(now);
 }
 
 void Claim::grant_or_confirm(Instant now, Token token) {
-  if (now - attempt_.confirmed > (timing_->usable() + timing_->lag) / 2) {
+  if (token == Token() || now - attempt_.confirmed > (timing_->usable() + timing_->lag) / 2) {
     const bool again = std::exchange(phase_, Phase::confirming) == Phase::confirming;
     retry_at_ =
         again ? now + std::min<Duration>(timing_->lease / 50, std::chrono::milliseconds(100)) : now;

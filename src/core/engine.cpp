@@ -95,11 +95,13 @@ void Engine::cap(Ticket ticket, Duration max_hold) {
 }
 
 Instant Engine::advance() {
-  for (bool flushed = false;; flushed = true) {
+  // A store may answer from within flush(), and so bring about further requests.
+  for (unflushed_ = true;;) {
     const Instant now = host_->now();
     const auto due = [&] { return !timers_.empty() && timers_.begin()->first.first <= now; };
-    if (flushed && !due()) break;
+    if (!unflushed_ && !due()) break;
     while (due()) drive(*timers_.begin()->second, now);
+    unflushed_ = false;
     store_->flush();
   }
   return timers_.empty() ? never : timers_.begin()->first.first;
@@ -122,9 +124,9 @@ void Engine::dismiss_callers() {
 }
 
 bool Engine::idle() const {
-  return std::ranges::all_of(entries_, [](const auto& entry) {
-    return entry.second.claim.phase() == Claim::Phase::sweeping;
-  });
+  return store_->idle() && std::ranges::all_of(entries_, [](const auto& entry) {
+           return entry.second.claim.phase() == Claim::Phase::sweeping;
+         });
 }
 
 // News from the store
@@ -222,6 +224,7 @@ void Engine::send(Entry& entry, Verb verb, bool new_id, Instant now) {
     }
   }
   store_->submit({.verb = verb, .claim = entry.spec});
+  unflushed_ = true;
 }
 
 void Engine::tell(Entry& entry, News news, Instant now) {

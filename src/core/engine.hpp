@@ -117,6 +117,7 @@ class Engine final : public StoreListener {
   Timing timing_;
   Host* host_;
   Store* store_ = nullptr;
+  bool unflushed_ = false;
   std::atomic<bool> reached_ = false;
   std::unordered_map<Ticket, Entry> entries_;
   Timers timers_;

@@ -13,11 +13,12 @@ Failure limits_disagree(std::uint32_t asked, std::uint32_t in_use) {
 }
 
 Failure fenced_keys_need_redis() {
-  return {.kind = Failure::Kind::refused,
-          .code = Errc::invalid_argument,
-          .message =
-              "only Redis has fenced keys; make this one from a redis:// client, which need "
-              "not be the lock's"};
+  return {
+      .kind = Failure::Kind::refused,
+      .code = Errc::invalid_argument,
+      .message =
+          "only Redis has fenced keys, and not as Redlock; make this one from a redis:// client, "
+          "which need not be the lock's"};
 }
 
 }  // namespace dlock::detail

@@ -108,7 +108,9 @@ enum class Status : std::uint8_t { held, queued, busy, absent, done, stale, fail
 
 struct Answer {
   Status status = Status::failed;
-  Token token{};  ///< If held, though withdrawals need not tell. If stale, the highest seen.
+  /// If held; but withdrawals need not tell, and a check that does not is to be confirmed by a
+  /// renewal. If stale, the highest seen.
+  Token token{};
   /// If held or queued, and the verb renews: the store keeps the claim for a lease from this local
   /// instant at least. The time just before sending is right where the request restarts the lease.
   Instant safe_from{};
@@ -141,7 +143,8 @@ class StoreListener {
 
   /// Exactly one for each request. Those of one claim come in the order of its requests.
   virtual void on_answer(const Request& request, Answer answer) = 0;
-  /// A queued claim was admitted. This may come early, late, twice or never.
+  /// A queued claim was admitted. This may come early, late, twice or never. Without a token, it
+  /// counts only once a renewal has confirmed it.
   virtual void on_grant(ClaimId id, Token token) = 0;
   /// The first waiter for `name` may have been admitted, or could be now.
   virtual void on_hint(std::string_view name) = 0;
@@ -164,6 +167,10 @@ class Store {
 
   /// Sends what was submitted, merged as far as it can be. Called at the end of each turn.
   virtual void flush() = 0;
+
+  /// False while it has work left from requests that it has answered. A closing client waits a
+  /// while.
+  [[nodiscard]] virtual bool idle() const { return true; }
 };
 
 }  // namespace dlock::detail

@@ -182,6 +182,19 @@ std::optional<std::pair<std::string, std::string>> Url::login(const std::string&
   return std::pair(given.user, *given.password);
 }
 
+std::optional<std::string> Url::password_option(const std::string& key) const {
+  const auto options = all_options();
+  const auto given = options.find(key);
+  const auto file = options.find(key + "_file");
+  if (file == options.end()) {
+    return given == options.end() ? std::nullopt : std::optional(given->second);
+  }
+  if (given != options.end()) {
+    refuse_url(fmt::format("it has a {0} and a {0}_file; remove one of them", key));
+  }
+  return read_password_file(file->second);
+}
+
 TlsFiles Url::tls_files() const {
   auto options = all_options();
   TlsFiles files{
@@ -214,12 +227,11 @@ std::map<std::string, std::string> Url::all_options() const {
   return options;
 }
 
-std::map<std::string, std::string> Url::options(
-    std::initializer_list<std::string_view> known) const {
+std::map<std::string, std::string> Url::options(const std::vector<std::string_view>& known) const {
   auto options = all_options();
   for (const auto& [key, value] : options) {
     if (std::ranges::find(known, key) != known.end()) continue;
-    if (known.size() == 0) {
+    if (known.empty()) {
       refuse_url(fmt::format("{}:// has no options; remove {}, or write a ? in the path as %3F",
                              scheme_, quote(key)));
     }

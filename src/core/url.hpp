@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <initializer_list>
 #include <map>
 #include <optional>
 #include <string>
@@ -63,6 +62,9 @@ class Url {
   [[nodiscard]] std::optional<std::pair<std::string, std::string>> login(
       const std::string& fallback) const;
 
+  /// A further password: the option `key` itself, or that in the file named by `key` + "_file".
+  [[nodiscard]] std::optional<std::string> password_option(const std::string& key) const;
+
   [[nodiscard]] TlsFiles tls_files() const;
 
   /// Decoded; empty, or with its leading slash.
@@ -70,7 +72,7 @@ class Url {
 
   /// Decoded, with the keys in lower case. A key that is not in `known` is refused.
   [[nodiscard]] std::map<std::string, std::string> options(
-      std::initializer_list<std::string_view> known) const;
+      const std::vector<std::string_view>& known) const;
 
  private:
   [[nodiscard]] std::map<std::string, std::string> all_options() const;

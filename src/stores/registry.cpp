@@ -24,6 +24,13 @@ struct Scheme {
 constexpr std::array schemes = {
 #ifdef DLOCK_WITH_REDIS
     Scheme{.name = "redis", .open = redis::open},
+    Scheme{.name = "rediss", .open = redis::open},
+    Scheme{.name = "redis+sentinel", .open = redis::open},
+    Scheme{.name = "rediss+sentinel", .open = redis::open},
+    Scheme{.name = "redis+cluster", .open = redis::open},
+    Scheme{.name = "rediss+cluster", .open = redis::open},
+    Scheme{.name = "redlock", .open = redis::open},
+    Scheme{.name = "rediss+redlock", .open = redis::open},
 #endif
 #ifdef DLOCK_WITH_ZOOKEEPER
     Scheme{.name = "zk", .open = zk::open},

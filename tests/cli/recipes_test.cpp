@@ -36,6 +36,7 @@ TEST_P(CommandRecipesTest, SharedRunsOverlapAndKeepAWriterOut) {
 }
 
 TEST_P(CommandRecipesTest, ALimitAdmitsThatManyAndMustBeTheSameForAll) {
+  DLOCK_SKIP_IF_DECLARED(no_permits);
   const Guard permit = bob.client.semaphore("job", 2).acquire();
   Process second = dlock({"run", "--limit", "2", "job"}, "echo started; cat");
   second.await_line("started");
@@ -73,11 +74,13 @@ TEST_P(CommandRecipesTest, ReentryNeedsAnOuterHoldThatIsNoWeaker) {
     return dlock(outer, "\"$0\" " + inner + " -- true").wait();
   };
   EXPECT_EQ(nested({"run", "job"}, "run -n --shared job"), 0);
-  EXPECT_EQ(nested({"run", "job"}, "run -n --limit 2 other job"), 0);
-  EXPECT_EQ(nested({"run", "--limit", "1", "job"}, "run -n --limit 1 job"), 0);
+  if (GetParam().no_permits.empty()) {
+    EXPECT_EQ(nested({"run", "job"}, "run -n --limit 2 other job"), 0);
+    EXPECT_EQ(nested({"run", "--limit", "1", "job"}, "run -n --limit 1 job"), 0);
+    EXPECT_EQ(nested({"run", "--limit", "2", "job"}, "run --shared job"), 64);
+  }
   EXPECT_EQ(nested({"once", "--keep", "1ms", "job"}, "run -n job"), 0);
   EXPECT_EQ(nested({"run", "--shared", "job"}, "run job"), 64);
-  EXPECT_EQ(nested({"run", "--limit", "2", "job"}, "run --shared job"), 64);
   EXPECT_EQ(nested({"run", "job"}, "once --keep 1h job"), 64);
   EXPECT_TRUE(bob.try_take("job"));
 }

@@ -42,12 +42,13 @@ TEST_P(AsioTest, ACoroutineAcquiresAndReleasesOnItsOwnExecutor) {
     EXPECT_FALSE(busy);
     const Release outcome = co_await guard.async_release(asio::use_awaitable);
     EXPECT_EQ(outcome, Release::held);
-    guard = co_await alice.client.semaphore("job", 2).async_acquire(asio::use_awaitable);
+    guard = co_await alice.client.shared_mutex("job").shared().async_acquire(asio::use_awaitable);
     EXPECT_TRUE(guard.held());
   });
 }
 
 TEST_P(AsioTest, ACoroutineGetsOurErrorOrARedirectedCode) {
+  DLOCK_SKIP_IF_DECLARED(no_permits);
   const Guard in_the_way = bob.client.semaphore("job", 1).acquire();
   const Semaphore wrong = alice.client.semaphore("job", 2);
   const Error error = error_of([&] {

@@ -36,7 +36,7 @@ class AsyncTest : public StoreTest {
 DLOCK_TEST_ON_EVERY_STORE(AsyncTest);
 
 TEST_P(AsyncTest, EveryKindIsAcquiredAndReleasedThoughItsObjectIsNotKept) {
-  for (int kind = 0; kind < 4; ++kind) {
+  for (int kind = 0; kind < (GetParam().no_permits.empty() ? 4 : 3); ++kind) {
     Guard in_the_way = bob.take("job");
     Told<std::error_code, Guard> granted;
     const Actor carol = actor();
@@ -59,6 +59,7 @@ TEST_P(AsyncTest, EveryKindIsAcquiredAndReleasedThoughItsObjectIsNotKept) {
 }
 
 TEST_P(AsyncTest, BusyCancelledAndRefusedAreToldApartAndLeaveNoClaim) {
+  DLOCK_SKIP_IF_DECLARED(no_permits);
   Guard in_the_way = bob.client.semaphore("job", 1).acquire();
   Told<ErrorCode, std::optional<Guard>> busy;
   alice.client.mutex("job").async_try_acquire(10ms, busy.callback());

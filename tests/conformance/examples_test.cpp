@@ -13,7 +13,8 @@ TEST_P(ExamplesTest, EachOneSucceedsAndCanBeRunAgain) {
   int count = 0;
   for (const auto& file : std::filesystem::directory_iterator(DLOCK_SOURCE_DIR "/examples")) {
     if (file.path().extension() != ".cpp") continue;
-    for (int run = 0; run < 2; ++run) {
+    const bool runs = file.path().stem() != "api_limit" || GetParam().no_permits.empty();
+    for (int run = 0; run < 2 && runs; ++run) {
       Process example({(DLOCK_EXAMPLES_DIR / file.path().stem()).string(), store->url()});
       EXPECT_EQ(example.wait(), 0) << file << example.output() << example.errors();
     }

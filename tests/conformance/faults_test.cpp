@@ -47,6 +47,7 @@ TEST_P(FaultsTest, AWaiterWhoseAnswerWasLostStandsInTheQueueOnce) {
 }
 
 TEST_P(FaultsTest, AWaitThatIsCancelledWhileTheStoreGrantsItIsWithdrawn) {
+  DLOCK_SKIP_IF_DECLARED(no_queue);
   const Actor alice = faulty(long_lease);
   Guard guard = bob.take("job");
   Waiting waiting = alice.queue_for("job");
@@ -192,6 +193,7 @@ TEST_P(FaultsTest, AfterALongWaitValidityCountsFromTheLatestConfirmedRequest) {
 }
 
 TEST_P(FaultsTest, AGrantThatArrivesAfterItsLeaseIsNotBelievedAndTheWaiterQueuesAgain) {
+  DLOCK_SKIP_IF_DECLARED(no_queue);
   const Actor alice = faulty(short_lease);
   Guard guard = bob.take("job");
   Waiting waiting = alice.queue_for("job");

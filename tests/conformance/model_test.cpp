@@ -147,6 +147,7 @@ using ModelTest = StoreTest;
 DLOCK_TEST_ON_EVERY_STORE(ModelTest);
 
 TEST_P(ModelTest, RandomClaimsAreAdmittedAsTheRuleSays) {
+  DLOCK_SKIP_IF_DECLARED(no_queue);
   setenv("RC_PARAMS", "seed=20261225 max_success=60 max_size=50", 0);  // NOLINT(*-mt-unsafe)
   const std::array clients = {Client(store->url()), Client(store->url())};
   int run = 0;

@@ -32,6 +32,7 @@ TEST_P(MultiLockTest, AllAreHeldEachWithItsTokenInTheOrderGiven) {
 }
 
 TEST_P(MultiLockTest, BusyCancelledOrRefusedLeavesNoneHeld) {
+  DLOCK_SKIP_IF_DECLARED(no_permits);
   const Guard in_the_way = bob.client.semaphore("b", 1).acquire();
   const MultiLock both = alice.client.multi_lock({"a", "b"});
   EXPECT_FALSE(both.try_acquire());

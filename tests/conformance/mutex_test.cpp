@@ -35,6 +35,7 @@ TEST_P(MutexTest, SixteenThreadsOnFourClientsLoseNoUpdateAndSeeRisingTokens) {
 }
 
 TEST_P(MutexTest, WaitersAreServedInOrderOfArrival) {
+  DLOCK_SKIP_IF_DECLARED(no_queue);
   const std::vector<Actor> actors = {actor(), actor(), actor()};
   Guard guard = actors[0].take("job");
   std::vector<Waiting> line;
@@ -57,12 +58,13 @@ TEST_P(MutexTest, AHoldAndAPlaceInTheQueueOutlastSeveralLeases) {
   const Actor carol = actor();
   Guard guard = alice.take("job");
   Waiting second = bob.queue_for("job");
-  const Waiting third = carol.queue_for("job");
+  Waiting third = carol.queue_for("job");
 
   alice.events.await_held_for(3 * short_lease);
   EXPECT_TRUE(guard.held());
   EXPECT_FALSE(guard.stop_token().stop_requested());
   EXPECT_FALSE(second.done());
+  if (!GetParam().no_queue.empty()) third.cancel();
   EXPECT_EQ(guard.release(), Release::held);
   EXPECT_TRUE(second.get().held());
 }

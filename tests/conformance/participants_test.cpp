@@ -26,6 +26,7 @@ class ParticipantsTest : public ProcessTest {
     std::list<Participant> all;
     for (const char* recipe :
          {"recursive", "reader", "writer", "semaphore", "multi", "election", "once", "async"}) {
+      if (std::string_view(recipe) == "semaphore" && !GetParam().no_permits.empty()) continue;
       all.emplace_back(store->url(), recipe);
       EXPECT_FALSE(bob.try_take(recipe)) << recipe;
     }

@@ -46,6 +46,7 @@ TEST_P(ProcessesTest, SixteenProcessesLoseNoUpdateAndSeeRisingTokens) {
 }
 
 TEST_P(ProcessesTest, ProcessesAreServedInOrderOfArrival) {
+  DLOCK_SKIP_IF_DECLARED(no_queue);
   Guard guard = actor().take("job");
   std::list<Process> line;
   for (int i = 0; i < 6; ++i)
@@ -96,6 +97,7 @@ TEST_P(ProcessesTest, AHolderFrozenPastItsLeaseKnowsAtOnceAndCannotFreeItsSucces
 }
 
 TEST_P(ProcessesTest, AWaiterFrozenPastItsLeaseQueuesAgain) {
+  DLOCK_SKIP_IF_DECLARED(no_queue);
   const Actor bob = actor();
   Guard guard = bob.take("job");
   Process frozen(contender(*store, short_lease, {"hold"}));

@@ -24,6 +24,7 @@ class SharedTest : public StoreTest {
 DLOCK_TEST_ON_EVERY_STORE(SharedTest);
 
 TEST_P(SharedTest, ReadersShareAndDoNotPassAWaitingWriter) {
+  DLOCK_SKIP_IF_DECLARED(no_queue);
   Guard first = reader(alice).acquire();
   Guard second = reader(bob).acquire();
   EXPECT_EQ(alice.client.holders("job").size(), 2U);
@@ -38,6 +39,7 @@ TEST_P(SharedTest, ReadersShareAndDoNotPassAWaitingWriter) {
 }
 
 TEST_P(SharedTest, AfterAWriterAllReadersUpToTheNextWriterEnterTogether) {
+  DLOCK_SKIP_IF_DECLARED(no_queue);
   Guard writer = alice.take("job");
   Waiting first = alice.queue_for(reader(alice));
   Waiting second = bob.queue_for(reader(bob));
@@ -51,6 +53,22 @@ TEST_P(SharedTest, AfterAWriterAllReadersUpToTheNextWriterEnterTogether) {
   EXPECT_FALSE(third.done());
   next_writer.cancel();
   EXPECT_GT(third.get().token(), writer.token());
+}
+
+TEST_P(SharedTest, ReadersAndWritersKeepEachOtherOutAndFenceEachOther) {
+  Guard writer = alice.take("job");
+  Waiting first = alice.queue_for(reader(alice));
+  Waiting second = bob.queue_for(reader(bob));
+  writer.release();
+  Guard one = first.get();
+  Guard two = second.get();
+  EXPECT_GT(std::min(one.token(), two.token()), writer.token());
+
+  Waiting next = bob.queue_for("job");
+  EXPECT_EQ(one.release(), Release::held);
+  EXPECT_FALSE(alice.try_take("job") || next.done());
+  EXPECT_EQ(two.release(), Release::held);
+  EXPECT_GT(next.get().token(), std::max(one.token(), two.token()));
 }
 
 TEST_P(SharedTest, SharedLockAndUniqueLockProtectPlainMemory) {
@@ -136,6 +154,7 @@ TEST_P(SharedTest, UnlockingInTheWrongModeOrThreadChangesNothing) {
 }
 
 TEST_P(SharedTest, PermitsAdmitUpToTheirLimitAndMixWithNothing) {
+  DLOCK_SKIP_IF_DECLARED(no_permits);
   Guard first = one_of_two(alice).acquire();
   EXPECT_FALSE(reader(bob).try_acquire());
   EXPECT_FALSE(bob.try_take("job"));
@@ -154,6 +173,7 @@ TEST_P(SharedTest, PermitsAdmitUpToTheirLimitAndMixWithNothing) {
 }
 
 TEST_P(SharedTest, APermitWithAnotherLimitIsRefusedWithBothNumbers) {
+  DLOCK_SKIP_IF_DECLARED(no_permits);
   const auto other_limit = [this] { static_cast<void>(bob.client.semaphore("job", 7).acquire()); };
   Guard holder = one_of_two(alice).acquire();
   EXPECT_TRUE(contains(error_of(other_limit).what(), "limit of 2, not 7"));
@@ -168,6 +188,7 @@ TEST_P(SharedTest, APermitWithAnotherLimitIsRefusedWithBothNumbers) {
 
 TEST_P(SharedTest, SharedClaimsAndPermitsAreRenewedAndLapseOneByOne) {
   for (const auto kind : {reader, one_of_two}) {
+    if (kind == one_of_two && !GetParam().no_permits.empty()) continue;
     Faults faults(store->url());
     const Actor carol(faults.connect(), short_lease);
     Guard lasting = kind(alice).acquire();

@@ -67,7 +67,7 @@ TEST_F(RedisServerTest, TheDocumentedRightsAreEnough) {
 
 TEST_F(RedisServerTest, AUserWithoutChannelsOrOtherKeysStillQueuesAndIsWarned) {
   redis({"ACL", "SETUSER", "app", "on", ">pw", "~app:*", "+@all", "-info"});
-  const Actor app(server.url("app:pw@") + "?prefix=app:", long_lease);
+  const Actor app(server.url("app:pw@") + "?prefix=app:&replicas=0", long_lease);
   Guard guard = app.take("job");
   Waiting waiting = app.queue_for("job");
   EXPECT_TRUE(contains(app.events.await(Kind::warning).message, "&dlock:*"));
@@ -102,7 +102,7 @@ TEST_F(RedisServerTest, AFullServerRefusesNewLocksButRenewsAndReleases) {
 
 TEST_F(RedisServerTest, AReplicaIsRefusedByName) {
   const RedisServer replica({"--replicaof", "127.0.0.1", std::to_string(server.port())});
-  EXPECT_TRUE(contains(refusal(replica.url()).what(), "needs a primary"));
+  EXPECT_TRUE(contains(refusal(replica.url()).what(), "is a replica"));
 }
 
 TEST_F(RedisServerTest, AnEvictionPolicyIsWarnedOfAndAnEvictedHolderIsTold) {

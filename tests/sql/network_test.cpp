@@ -218,5 +218,41 @@ TEST_P(SqlNetworkTest, ADeadlockIsTriedAgain) {
   EXPECT_TRUE(contains(alice.events.await(Event::Kind::retrying).message, "in the way"));
 }
 
+TEST_P(SqlNetworkTest, TriesOfOneNameShareTransactionsAndOnlyOneOfThemHolds) {
+  constexpr int count = 500;
+  const Actor alice = actor(long_lease, {.reply_timeout = patience});
+  alice.take("job").release();
+  const std::int64_t before = transactions();
+  std::vector<std::optional<Guard>> guards(count);
+  std::atomic<int> done = 0;
+  sql("BEGIN; SELECT token FROM @buckets FOR UPDATE");  // So that they gather.
+  for (int i = 0; i < count; ++i) {
+    alice.client.mutex("job").async_try_acquire(
+        0s, [&, i](std::error_code error, std::optional<Guard> guard) {
+          EXPECT_FALSE(error);
+          guards[i] = std::move(guard);
+          ++done;
+        });
+  }
+  admin("ROLLBACK");
+  await_progress("the tries", done, count);
+  EXPECT_EQ(std::ranges::count_if(guards, [](auto& guard) { return guard.has_value(); }), 1);
+  EXPECT_LT(transactions() - before, count / 2);
+}
+
+TEST_P(SqlNetworkTest, AServerThatIsSlowerThanItsFirstChanceCostsNoLock) {
+  const Actor alice = actor(8s, {.reply_timeout = 400ms});
+  Guard guard = alice.take("job");
+  sql(server->is_postgres()
+          ? "CREATE FUNCTION @slow() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM "
+            "pg_sleep(0.8); RETURN NEW; END'; CREATE TRIGGER slow BEFORE UPDATE ON @claims FOR "
+            "EACH "
+            "ROW EXECUTE FUNCTION @slow()"
+          : "CREATE TRIGGER @slow BEFORE UPDATE ON @claims FOR EACH ROW SET NEW.pid = NEW.pid + "
+            "SLEEP(0.8)");
+  alice.events.await(Event::Kind::renewed, alice.events.of(Event::Kind::renewed).size() + 2);
+  EXPECT_TRUE(guard.held());
+}
+
 }  // namespace
 }  // namespace dlock::test

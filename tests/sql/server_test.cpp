@@ -2,6 +2,7 @@
 #include <csignal>
 #include <list>
 
+#include "support/contention.hpp"
 #include "support/proxy.hpp"
 #include "support/run_script.hpp"
 #include "support/sql_test.hpp"
@@ -9,12 +10,7 @@
 namespace dlock::test {
 namespace {
 
-class SqlServerTest : public testing::TestWithParam<SqlKind> {
- protected:
-  static Error refusal_by(const std::string& url) {
-    return error_of([&] { static_cast<void>(Actor(url, long_lease).try_take("job")); });
-  }
-};
+using SqlServerTest = testing::TestWithParam<SqlKind>;
 INSTANTIATE_TEST_SUITE_P(, SqlServerTest, testing::Values(SqlKind::postgres, SqlKind::mariadb),
                          [](const auto& test) { return test.index == 0 ? "Postgres" : "Mariadb"; });
 
@@ -52,6 +48,16 @@ TEST_P(SqlServerTest, AReplicaIsRefusedAloneAndPassedOverInAList) {
       replica.host() + ", 127.0.0.1:" + std::to_string(dead.number()) + ", " + primary.host();
   for (int i = 0; i < 9; ++i) EXPECT_TRUE(Actor(primary.url(hosts), long_lease).try_take("job"));
   EXPECT_FALSE(replica.connect().has_table("dlock_buckets"));
+
+  // Nor does one that turns the user away keep the client from the others.
+  const std::string create = "CREATE USER app ";
+  primary.connect()(create + (primary.is_postgres()
+                                  ? "SUPERUSER PASSWORD 'pw'"
+                                  : "IDENTIFIED BY 'pw'; GRANT ALL ON locks.* TO app"));
+  for (int i = 0; i < 9; ++i)
+    EXPECT_TRUE(Actor(primary.url(hosts, "app:pw"), long_lease).try_take("job"));
+  EXPECT_EQ(refusal_by(primary.url(replica.host() + ',' + primary.host(), "app:wrong")).code(),
+            Errc::access_denied);
 
   const Error plain = refusal_by(primary.url() + "?sslmode=require");
   EXPECT_TRUE(contains(plain.what(), "turn on TLS in the server")) << plain.what();
@@ -128,6 +134,18 @@ TEST_P(SqlServerTest, NoServerIsAnErrorOfOneLineAndNeverAHang) {
     EXPECT_TRUE(contains(run.errors(), "cannot reach")) << run.errors();
     EXPECT_EQ(std::ranges::count(run.errors(), '\n'), 1) << run.errors();
   }
+}
+
+TEST(MysqlTest, NotEvenAnAdministratorWritesToAServerThatWasDemoted) {
+  const SqlServer server(SqlKind::mariadb);
+  const Actor alice(server.url(), long_lease, {.reply_timeout = 1s});
+  Guard guard = alice.take("job");
+  SqlConnection admin = server.connect();
+  admin("SET GLOBAL read_only = 1");
+  EXPECT_EQ(guard.release(), Release::unknown);
+  EXPECT_EQ(admin("SELECT COUNT(*) FROM dlock_claims"), "1");
+  admin("SET GLOBAL read_only = 0");
+  EXPECT_TRUE(alice.take("job").held());
 }
 
 TEST(MysqlTest, SigpipeIsLeftAsItWas) {

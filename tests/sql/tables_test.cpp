@@ -220,5 +220,13 @@ TEST_P(SqlUserTest, TheFenceInTheDocsRefusesALateWrite) {
   EXPECT_EQ(run("Read", 6), "9");
 }
 
+TEST_P(SqlUserTest, AUserWithASchemaOfItsOwnSharesEveryonesLocks) {
+  admin("CREATE SCHEMA " + user + (server->is_postgres() ? " AUTHORIZATION " + user : ""));
+  admin((server->is_postgres() ? "GRANT ALL ON SCHEMA public TO " : "GRANT ALL ON locks.* TO ") +
+        user);
+  const Guard guard = alice.take("job");
+  EXPECT_FALSE(actor().try_take("job"));
+}
+
 }  // namespace
 }  // namespace dlock::test

@@ -48,11 +48,11 @@ class Faults::Store final : public detail::Store, private detail::StoreListener 
   }
 
   void flush() override {
-    do {
-      for (const Request& request : std::exchange(lost_, {})) pass_answer(request, no_answer());
-      real_->flush();
-    } while (!lost_.empty());
+    for (const Request& request : std::exchange(lost_, {})) pass_answer(request, no_answer());
+    real_->flush();
   }
+
+  [[nodiscard]] bool idle() const override { return real_->idle(); }
 
   /// With no fate, the client knows nothing of the request.
   void forward(Request request, std::optional<Fate> fate) {

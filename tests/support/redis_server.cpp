@@ -66,7 +66,9 @@ std::int64_t RedisConnection::info(std::string_view mark) {
   return start == std::string::npos ? 0 : std::stoll(text.substr(start + mark.size()));
 }
 
-RedisServer::RedisServer(Words arguments) : arguments_(std::move(arguments)) {
+RedisServer::RedisServer(Words arguments, const std::string& sentinel_config)
+    : arguments_(std::move(arguments)), is_sentinel_(!sentinel_config.empty()) {
+  if (is_sentinel_) write_file(directory_ / "sentinel.conf", sentinel_config);
   start();
 }
 
@@ -75,8 +77,19 @@ std::string RedisServer::url(std::string_view user_info) const {
 }
 
 void RedisServer::start() {
-  Words command = {"redis-server", "--bind",          "127.0.0.1", "--port", std::to_string(port()),
-                   "--dir",        directory_.path(), "--save",    ""};
+  Words command = {"redis-server",
+                   "--bind",
+                   "127.0.0.1",
+                   "--port",
+                   std::to_string(port()),
+                   "--dir",
+                   directory_.path(),
+                   "--save",
+                   "",
+                   "--repl-diskless-sync-delay",
+                   "0"};
+  if (is_sentinel_)
+    command.insert(command.begin() + 1, {directory_ / "sentinel.conf", "--sentinel"});
   command.insert(command.end(), arguments_.begin(), arguments_.end());
   process_ = std::make_unique<Process>(command);
   await("redis-server", [this] {
@@ -84,7 +97,8 @@ void RedisServer::start() {
       throw std::runtime_error("redis-server did not start; scripts/setup installs it. It said:\n" +
                                process_->output() + process_->errors());
     }
-    return process_->output().find("Ready to accept") != std::string::npos;
+    return process_->output().find(is_sentinel_ ? "+monitor" : "Ready to accept") !=
+           std::string::npos;
   });
 }
 

@@ -35,7 +35,8 @@ class RedisConnection {
 /// A real redis-server in a temporary directory, on a free loopback port. Throws if it is missing.
 class RedisServer {
  public:
-  explicit RedisServer(Words arguments = {});
+  /// With a `sentinel_config`, it is a sentinel.
+  explicit RedisServer(Words arguments = {}, const std::string& sentinel_config = {});
 
   [[nodiscard]] std::uint16_t port() const { return port_.number(); }
   /// "redis://" + `user_info` + "127.0.0.1:PORT".
@@ -51,6 +52,7 @@ class RedisServer {
   TempDir directory_;
   Port port_;
   Words arguments_;
+  bool is_sentinel_;
   std::unique_ptr<Process> process_;
 };
 

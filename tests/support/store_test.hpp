@@ -5,6 +5,10 @@
 #include "support/actor.hpp"
 #include "support/stores.hpp"
 
+/// Skips a test on a store that has declared this lack, and gives its reason.
+#define DLOCK_SKIP_IF_DECLARED(lack) \
+  if (!GetParam().lack.empty()) GTEST_SKIP() << GetParam().lack
+
 namespace dlock::test {
 
 // GoogleTest looks for this name.
@@ -26,9 +30,7 @@ class StoreTest : public testing::TestWithParam<StoreKind> {
 /// The same, for a test whose clients are separate processes.
 class ProcessTest : public StoreTest {
  protected:
-  void SetUp() override {
-    if (!GetParam().no_processes.empty()) GTEST_SKIP() << GetParam().no_processes;
-  }
+  void SetUp() override { DLOCK_SKIP_IF_DECLARED(no_processes); }
 };
 
 }  // namespace dlock::test

@@ -1,11 +1,13 @@
 #include "support/stores.hpp"
 
+#include <utility>
+
 #include "base/text.hpp"
 #include "stores/file/sqlite.hpp"
 #include "stores/mem/world.hpp"
 #include "support/ensemble.hpp"
 #include "support/files.hpp"
-#include "support/redis_server.hpp"
+#include "support/redis_groups.hpp"
 #include "support/sql_server.hpp"
 #include "support/zk_connection.hpp"
 
@@ -84,11 +86,96 @@ class Redis final : public TestStore {
   RedisServer server_;
 };
 
+class RedisOverTls final : public TestStore {
+ public:
+  [[nodiscard]] std::string url() const override {
+    return "rediss://127.0.0.1:" + std::to_string(port_.number()) + "?ca_file=" + files().ca +
+           "&cert_file=" + files().certificate + "&key_file=" + files().key;
+  }
+
+  std::size_t entries() override {
+    return static_cast<std::size_t>(server_.connect().integer({"DBSIZE"}));
+  }
+
+  void drop_holder(const std::string& name) override { server_.connect()({"DEL", name}); }
+
+ private:
+  static const Certificates& files() {
+    static const Certificates own;
+    return own;
+  }
+
+  Port port_;
+  RedisServer server_{tls_arguments(files(), port_.number())};
+};
+
+class Redlock final : public TestStore {
+ public:
+  [[nodiscard]] std::string url() const override { return nodes_.trusting_url(); }
+
+  /// Those of the fullest node, without its counter.
+  std::size_t entries() override {
+    std::size_t most = 0;
+    for (std::size_t i = 0; i < nodes_.size(); ++i) {
+      most = std::max(most, nodes_[i].connect().list({"KEYS", "[^\x1f]*"}).size());
+    }
+    return most;
+  }
+
+  void drop_holder(const std::string& name) override {
+    // A vote may still be on its way to a node, and a renewal in between puts back what only a
+    // minority has lost. So this goes on until one pass finds nothing.
+    for (bool found = true; std::exchange(found, false);) {
+      for (std::size_t i = 0; i < nodes_.size(); ++i) {
+        found = nodes_[i].connect()({"DEL", name}) == "1" || found;
+      }
+    }
+  }
+
+ private:
+  RedlockNodes nodes_;
+};
+
 // A server that is slow to start serves all the tests of a process, each under a root of its own.
 
 std::string fresh_root() {
   return '/' + std::to_string(detail::random_number());
 }
+
+template <class Group>
+class RedisPrefix final : public TestStore {
+ public:
+  [[nodiscard]] std::string url() const override { return group().url() + "&prefix=" + prefix_; }
+
+  /// Without the counters, of which a Cluster has one for each slot at most.
+  std::size_t entries() override {
+    std::size_t count = 0;
+    for (std::size_t i = 0; i < primaries; ++i) {
+      for (const std::string& key : group()[i].connect().list({"KEYS", '*' + prefix_ + '*'})) {
+        if (!key.starts_with(prefix_ + "\x1ftoken")) ++count;
+      }
+    }
+    return count;
+  }
+
+  void drop_holder(const std::string& name) override {
+    for (std::size_t i = 0; i < primaries; ++i) group()[i].connect()({"DEL", prefix_ + name});
+  }
+
+ private:
+  static constexpr std::size_t primaries = std::is_same_v<Group, Cluster> ? 3 : 1;
+
+  static Group& group() {
+    static Group one = [] {
+      typename Group::Options options;
+      if constexpr (primaries == 1) options.fails_over = false;
+      return Group(options);
+    }();
+    return one;
+  }
+
+  std::string prefix_ = fresh_identifier() + ':';
+};
 
 class ZooKeeperRoot final : public TestStore {
  public:
@@ -182,6 +269,13 @@ std::vector<StoreKind> store_kinds() {
   return {{.name = "mem", .start = start<Memory>, .no_processes = "mem:// lives in one process"},
           {.name = "file", .start = start<File>},
           {.name = "redis", .start = start<Redis>},
+          {.name = "tls", .start = start<RedisOverTls>},
+          {.name = "sentinel", .start = start<RedisPrefix<Sentinels>>},
+          {.name = "cluster", .start = start<RedisPrefix<Cluster>>},
+          {.name = "redlock",
+           .start = start<Redlock>,
+           .no_queue = "queues on independent nodes could deadlock",
+           .no_permits = "overlapping majorities could admit more than the limit"},
           {.name = "zk", .start = start<ZooKeeperRoot>},
           {.name = "etcd",
            .start = start<EtcdPrefix>,

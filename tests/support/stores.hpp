@@ -34,6 +34,8 @@ struct StoreKind {
   /// What it cannot do, each with the reason that a skipped test shows.
   std::string no_processes{};
   std::string no_client_after_fork{};
+  std::string no_queue{};
+  std::string no_permits{};
 };
 
 std::vector<StoreKind> store_kinds();

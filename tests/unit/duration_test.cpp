@@ -1,8 +1,8 @@
-#include "cli/duration.hpp"
+#include "base/duration.hpp"
 
 #include <gtest/gtest.h>
 
-namespace dlock::cli {
+namespace dlock::detail {
 namespace {
 
 using namespace std::chrono_literals;
@@ -24,4 +24,4 @@ TEST(DurationTest, RefusesWhatIsNoneOrAmbiguous) {
 }
 
 }  // namespace
-}  // namespace dlock::cli
+}  // namespace dlock::detail

@@ -18,10 +18,10 @@ detail::redis::Settings redis(const std::string& url, const std::string& fallbac
 
 TEST(UrlTest, EveryPartOfARedisUrlIsRead) {
   const auto settings = redis("redis://app:p%40ss%2Fword@[::1]:7000/3?prefix=shop%3A");
-  EXPECT_EQ(settings.server, (Endpoint{.host = "::1", .port = 7000}));
-  EXPECT_EQ(settings.credentials.user, "app");
-  EXPECT_EQ(settings.credentials.password, "p@ss/word");
-  EXPECT_EQ(settings.database, 3);
+  EXPECT_EQ(settings.servers.at(0), (Endpoint{.host = "::1", .port = 7000}));
+  EXPECT_EQ(settings.login.credentials.user, "app");
+  EXPECT_EQ(settings.login.credentials.password, "p@ss/word");
+  EXPECT_EQ(settings.login.database, 3);
   EXPECT_EQ(settings.prefix, "shop:");
 }
 
@@ -30,11 +30,11 @@ TEST(UrlTest, TheWayPeopleTypeItMakesNoDifference) {
        {"redis://localhost:6379/0?prefix=a", " Redis://LocalHost?prefix=a\r\n",
         "REDIS://localhost/?PREFIX=a&", "redis:// localhost : 6379 /0/?prefix=%61"}) {
     const auto settings = redis(url);
-    EXPECT_EQ(settings.server, (Endpoint{.host = "localhost", .port = 6379})) << url;
-    EXPECT_EQ(settings.database, 0) << url;
+    EXPECT_EQ(settings.servers.at(0), (Endpoint{.host = "localhost", .port = 6379})) << url;
+    EXPECT_EQ(settings.login.database, 0) << url;
     EXPECT_EQ(settings.prefix, "a") << url;
   }
-  EXPECT_EQ(redis("redis://:p@s:s#+@localhost").credentials.password, "p@s:s#+");
+  EXPECT_EQ(redis("redis://:p@s:s#+@localhost").login.credentials.password, "p@s:s#+");
 }
 
 TEST(UrlTest, AHostListMayHaveSpaces) {
@@ -44,9 +44,9 @@ TEST(UrlTest, AHostListMayHaveSpaces) {
 }
 
 TEST(UrlTest, ThePasswordInTheUrlComesBeforeOneFromOutside) {
-  EXPECT_EQ(redis("redis://:inner@localhost", "outer").credentials.password, "inner");
-  EXPECT_EQ(redis("redis://app@localhost", "outer").credentials.password, "outer");
-  EXPECT_EQ(redis("redis://app:@localhost").credentials.password, std::nullopt);
+  EXPECT_EQ(redis("redis://:inner@localhost", "outer").login.credentials.password, "inner");
+  EXPECT_EQ(redis("redis://app@localhost", "outer").login.credentials.password, "outer");
+  EXPECT_EQ(redis("redis://app:@localhost").login.credentials.password, std::nullopt);
 }
 
 TEST(UrlTest, APasswordFileIsReadHoweverItWasSaved) {
@@ -55,7 +55,7 @@ TEST(UrlTest, APasswordFileIsReadHoweverItWasSaved) {
   for (const char* saved : {"s3 cret", "s3 cret\n", "s3 cret\r\n", "s3 cret\n\n", "s3 cret\n  \n",
                             "\xef\xbb\xbfs3 cret\r\n"}) {
     write_file(directory / "password", saved);
-    EXPECT_EQ(redis(url, "outer").credentials.password, "s3 cret");
+    EXPECT_EQ(redis(url, "outer").login.credentials.password, "s3 cret");
   }
   for (const std::string& saved : {std::string(), std::string("s3\ncret"),
                                    std::string("s\0003\000", 4), std::string(5000, 's')}) {
@@ -71,7 +71,7 @@ TEST(UrlTest, AWrongOneIsRefusedWithItsCureAndWithoutThePassword) {
       {"", "write it as redis://"},
       {"localhost:6379", "write it as redis://"},
       {"user:hunter2@localhost://", "write it as redis://"},
-      {"reddis://:hunter2@localhost", "use one of redis://, zk://"},
+      {"reddis://:hunter2@localhost", "use one of redis://, rediss://"},
       {"redis://", "names no host"},
       {"redis://:hunter2@", "names no host"},
       {"redis://user:hunter2", "not a port"},
@@ -94,6 +94,21 @@ TEST(UrlTest, AWrongOneIsRefusedWithItsCureAndWithoutThePassword) {
       {"redis://localhost?password_file=/no/such/file", "No such file"},
       {"redis://:hunter2@localhost?password_file=/dev/null", "remove one"},
       {"redis://local\nhost", "line break"},
+      {"redis://localhost?ca_file=/dev/null", "with rediss://"},
+      {"redis+cluster://localhost?verify=no", "with rediss+cluster://"},
+      {"rediss://localhost?ca_file=/dev/null", "holds no certificate"},
+      {"rediss://localhost?verify=maybe", "yes or no"},
+      {"redis://localhost?replicas=-1", "whole number"},
+      {"redis+sentinel://localhost", "/MASTER"},
+      {"redis+sentinel://localhost/m?sentinel_password=hunter2&sentinel_password_file=x",
+       "remove one"},
+      {"redis+cluster://localhost/1", "only database 0"},
+      {"redlock://a,b", "three nodes or more"},
+      {"redlock://a,b,A:6379", "lists a:6379 twice"},
+      {"redlock://a,b,c?max_lease=10s", "a lease of 30s is longer than its max_lease of 10s"},
+      {"redlock://a,b,c?max_lease=soon", "not a duration"},
+      {"redlock://a,b,c?fsync=everysec", "appendfsync always"},
+      {"redlock://a,b,c?replicas=1", "no option"},
       {"file://locks", "three slashes"},
       {"file://./locks", "three slashes"},
       {"file:///a%00b", "zero byte"},

@@ -12,6 +12,7 @@
 
 #include "base/descriptor.hpp"
 #include "stores/redis/errors.hpp"
+#include "stores/redis/tls.hpp"
 
 namespace dlock::detail::redis {
 
@@ -19,26 +20,25 @@ using asio::ip::tcp;
 using Kind = Failure::Kind;
 
 struct Connection::Link {
-  enum class Stage : std::uint8_t { resolving, connecting, logging_in, ready };
+  enum class Stage : std::uint8_t { resolving, connecting, securing, logging_in, ready };
 
   explicit Link(asio::io_context& io) : socket(io) {}
 
   Stage stage = Stage::resolving;
   std::deque<tcp::endpoint> addresses;  // Not yet tried.
   tcp::socket socket;
+  std::unique_ptr<TlsStream> tls;
   Reader reader;
   std::array<char, 16384> input{};
   std::string output;
+  std::string encrypting;
   bool output_blocked = false;
   bool awaits_auth = false;
   bool awaits_select = false;
 };
 
-Connection::Connection(const StoreContext& context, const Settings& settings, Handler& handler)
-    : context_(&context),
-      settings_(&settings),
-      handler_(&handler),
-      silence_timer_(context.loop->io()) {}
+Connection::Connection(const StoreContext& context, const Login& login, Handler& handler)
+    : context_(&context), login_(&login), handler_(&handler), silence_timer_(context.loop->io()) {}
 
 Connection::~Connection() = default;
 
@@ -46,8 +46,10 @@ bool Connection::ready() const {
   return link_ && link_->stage == Link::Stage::ready;
 }
 
-void Connection::open() {
+void Connection::open(const Endpoint& server, std::optional<Duration> patience) {
   if (link_) return;
+  server_ = server;
+  patience_ = patience;
   link_ = std::make_shared<Link>(context_->loop->io());
   heard_at_ = BootClock::now();
   watch_silence();
@@ -63,11 +65,22 @@ void Connection::close() {
   link_.reset();
 }
 
+void Connection::on_error(std::error_code error) {
+  auto refusal = link_->tls ? link_->tls->explain(error, server_) : std::nullopt;
+  refusal ? fail(*std::move(refusal))
+          : fail(link_->stage < Link::Stage::logging_in ? Kind::unreachable : Kind::interrupted,
+                 error.message());
+}
+
 void Connection::fail(Kind kind, std::string_view problem) {
+  std::string_view also;
+  if (!ever_heard_ && link_->stage > Link::Stage::connecting) {
+    also = login_->tls ? " and speaks TLS there" : " and does not need rediss://";
+  }
   fail({.kind = kind,
-        .message = fmt::format("{} Redis at {}: {}; check the address, and that the server is up",
-                               ready() ? "lost the connection to" : "cannot reach",
-                               settings_->server.text(), problem)});
+        .message = fmt::format("{} Redis at {}: {}; check the address, and that the server is up{}",
+                               ready() && ever_heard_ ? "lost the connection to" : "cannot reach",
+                               server_.text(), problem, also)});
 }
 
 void Connection::fail(Failure failure) {
@@ -90,7 +103,7 @@ void Connection::resolve(const LinkPtr& link) {
   };
   // Asio's own asynchronous resolver is joined on destruction, so a silent name server would
   // make closing the client hang.
-  auto look_up = [loop = context_->loop, server = settings_->server, on_found] {
+  auto look_up = [loop = context_->loop, server = server_, on_found] {
     asio::io_context unused;
     std::error_code error;
     Found found = tcp::resolver(unused).resolve(server.host, std::to_string(server.port),
@@ -125,24 +138,42 @@ void Connection::connect(const LinkPtr& link, std::error_code last_error) {
     link->socket.async_connect(address, [this, link](std::error_code error) {
       if (link != link_) return;
       link->addresses.pop_front();
-      error ? connect(link, error) : log_in(link);
+      error ? connect(link, error) : secure(link);
     });
     return;
   }
   fail(Kind::unreachable, last_error.message());
 }
 
+void Connection::secure(const LinkPtr& link) {
+  link->addresses.clear();
+  if (!login_->tls) {
+    log_in(link);
+    return;
+  }
+  link->stage = Link::Stage::securing;
+  try {
+    link->tls = login_->tls->wrap(link->socket, server_.host);
+  } catch (const std::system_error& error) {
+    on_error(error.code());
+    return;
+  }
+  link->tls->handshake([this, link](std::error_code error, std::size_t) {
+    if (link != link_) return;
+    error ? on_error(error) : log_in(link);
+  });
+}
+
 void Connection::log_in(const LinkPtr& link) {
   link->stage = Link::Stage::logging_in;
-  link->addresses.clear();
-  const auto& [user, password] = settings_->credentials;
+  const auto& [user, password] = login_->credentials;
   link->awaits_auth = password || !user.empty();
-  link->awaits_select = settings_->database != 0;
+  link->awaits_select = login_->database != 0;
   if (link->awaits_auth) {
     link->output = user.empty() ? command({"AUTH", password.value_or("")})
                                 : command({"AUTH", user, password.value_or("")});
   }
-  if (link->awaits_select) link->output += command({"SELECT", std::to_string(settings_->database)});
+  if (link->awaits_select) link->output += command({"SELECT", std::to_string(login_->database)});
   read(link);
   // Nothing else is sent until these are answered: it could run as another user, or in database 0.
   link->output.empty() ? become_ready() : write(link);
@@ -151,7 +182,7 @@ void Connection::log_in(const LinkPtr& link) {
 void Connection::on_login_reply(Reply reply) {
   const bool to_auth = std::exchange(link_->awaits_auth, false);
   if (reply.is_error()) {
-    fail((to_auth ? explain_login_error : explain_error)(settings_->server, reply.text()));
+    fail((to_auth ? explain_login_error : explain_error)(server_, reply.text()));
   } else if (reply.text() != "OK") {
     throw BadReply("the login was answered with neither OK nor an error");
   } else if (!to_auth || !link_->awaits_select) {
@@ -161,18 +192,21 @@ void Connection::on_login_reply(Reply reply) {
 
 void Connection::become_ready() {
   link_->stage = Link::Stage::ready;
-  ever_ready_ = true;
   handler_->on_ready();
 }
 
 // Traffic
 
 void Connection::read(const LinkPtr& link) {
-  link->socket.async_read_some(
-      asio::buffer(link->input), [this, link](std::error_code error, std::size_t bytes) {
-        if (link != link_) return;
-        error ? fail(Kind::interrupted, error.message()) : take_replies(link, bytes);
-      });
+  auto on_read = [this, link](std::error_code error, std::size_t bytes) {
+    if (link != link_) return;
+    error ? on_error(error) : take_replies(link, bytes);
+  };
+  if (link->tls) {
+    link->tls->read_some(asio::buffer(link->input), std::move(on_read));
+  } else {
+    link->socket.async_read_some(asio::buffer(link->input), std::move(on_read));
+  }
 }
 
 void Connection::take_replies(const LinkPtr& link, std::size_t bytes) {
@@ -180,6 +214,7 @@ void Connection::take_replies(const LinkPtr& link, std::size_t bytes) {
     link->reader.feed({link->input.data(), bytes});
     while (const Reader::Owned reply = link->reader.next()) {
       heard_at_ = BootClock::now();  // Not for every byte: a trickle is as bad as silence.
+      ever_heard_ = true;
       ready() ? handler_->on_reply(Reply(*reply)) : on_login_reply(Reply(*reply));
       if (link != link_) return;
     }
@@ -187,7 +222,7 @@ void Connection::take_replies(const LinkPtr& link, std::size_t bytes) {
     fail({.kind = Kind::unreachable,
           .message =
               fmt::format("{} does not answer as Redis does ({}); check the host and the port",
-                          settings_->server.text(), bad.what())});
+                          server_.text(), bad.what())});
     return;
   }
   read(link);
@@ -200,7 +235,23 @@ void Connection::send(std::string_view commands) {
   if (!link_->output_blocked) write(link_);
 }
 
+void Connection::write_encrypted(const LinkPtr& link) {
+  link->output_blocked = true;
+  link->encrypting.swap(link->output);
+  link->output.clear();
+  link->tls->write(asio::buffer(link->encrypting),
+                   [this, link](std::error_code error, std::size_t) {
+                     if (link != link_ || error) return;
+                     link->output_blocked = false;
+                     if (!link->output.empty()) write_encrypted(link);
+                   });
+}
+
 void Connection::write(const LinkPtr& link) {
+  if (link->tls) {
+    write_encrypted(link);
+    return;
+  }
   std::error_code error;
   link->output.erase(0, link->socket.write_some(asio::buffer(link->output), error));
   // Any other error is left for the read to report, after the replies that did arrive.
@@ -215,10 +266,11 @@ void Connection::write(const LinkPtr& link) {
 
 Instant Connection::silent_at() const {
   // A name server may take its time; and before the first contact no lease is at stake.
-  const bool patient = !ever_ready_ || link_->stage == Link::Stage::resolving;
+  const bool patient = !ever_heard_ || link_->stage == Link::Stage::resolving;
   const Timing& timing = context_->timing;
   const auto shares = static_cast<Duration::rep>(std::max<std::size_t>(link_->addresses.size(), 1));
-  return heard_at_ + (patient ? timing.connect_timeout / shares : timing.silence_limit());
+  return heard_at_ + patience_.value_or(patient ? timing.connect_timeout * 9 / 10 / shares
+                                                : timing.silence_limit());
 }
 
 void Connection::watch_silence() {

@@ -11,7 +11,7 @@
 
 namespace dlock::detail::redis {
 
-/// A connection to one server that can be opened again and again. It logs in, selects the
+/// A connection that can be opened again and again. It starts TLS, logs in, selects the
 /// database, and gives up on a server that stays silent. It lives on the loop.
 class Connection {
  public:
@@ -29,13 +29,14 @@ class Connection {
   };
 
   /// All three outlive the connection.
-  Connection(const StoreContext& context, const Settings& settings, Handler& handler);
+  Connection(const StoreContext& context, const Login& login, Handler& handler);
   Connection(const Connection&) = delete;
   Connection& operator=(const Connection&) = delete;
   ~Connection();
 
   /// Starts to connect, unless it is open or opening. on_ready() or on_closed() follows.
-  void open();
+  /// `patience`, if given, is how long the server may stay silent.
+  void open(const Endpoint& server, std::optional<Duration> patience = {});
   [[nodiscard]] bool ready() const;
   /// When ready(), and before the handler counts these commands as awaited.
   void send(std::string_view commands);
@@ -48,26 +49,31 @@ class Connection {
 
   void resolve(const LinkPtr& link);
   void connect(const LinkPtr& link, std::error_code last_error);
+  void secure(const LinkPtr& link);
   void log_in(const LinkPtr& link);
   void on_login_reply(Reply reply);
   void become_ready();
   void read(const LinkPtr& link);
   void take_replies(const LinkPtr& link, std::size_t bytes);
   void write(const LinkPtr& link);
+  void write_encrypted(const LinkPtr& link);
   void watch_silence();
   void on_silence_check();
   [[nodiscard]] Instant silent_at() const;
+  void on_error(std::error_code error);
   void fail(Failure::Kind kind, std::string_view problem);
   void fail(Failure failure);
 
   const StoreContext* context_;
-  const Settings* settings_;
+  const Login* login_;
   Handler* handler_;
+  Endpoint server_;
+  std::optional<Duration> patience_;
   LinkPtr link_;  // The present attempt. Handlers of earlier ones find that they are not it.
   asio::steady_timer silence_timer_;
   Instant watching_until_ = never;
   Instant heard_at_{};
-  bool ever_ready_ = false;
+  bool ever_heard_ = false;
   unsigned attempts_ = 0;
 };
 

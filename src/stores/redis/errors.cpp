@@ -2,32 +2,35 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <array>
 
 #include "base/text.hpp"
+#include "core/meaning.hpp"
+#include "stores/redis/resp.hpp"
 
 namespace dlock::detail::redis {
 namespace {
 
 using Kind = Failure::Kind;
 
-struct Meaning {
-  std::string_view mark;
-  Kind kind;
-  Errc code;
-  std::string_view cure;
-};
-
 constexpr std::string_view grant_rights = "give this Redis user the rights in docs/stores/redis.md";
-constexpr std::string_view one_server = "redis:// needs a primary that is not part of a Cluster";
+constexpr std::string_view use_primary =
+    "it is a replica just now, so name the primary, or use redis+sentinel://";
+constexpr std::string_view use_cluster = "it is part of a Cluster, so use redis+cluster://";
+constexpr std::string_view use_slots =
+    "it spreads keys over shards, so add ?sharded=yes for a proxy, or use redis+cluster://";
 
 // Inside a script an error is wrapped in other text, so a mark may stand anywhere.
 // NOLINTBEGIN(modernize-use-designated-initializers): it reads better as a table.
-constexpr std::array<Meaning, 16> meanings = {{
+constexpr std::array<Meaning, 23> meanings = {{
     {"LOADING ", Kind::unreachable, Errc::unavailable, "wait until it has started"},
     {"BUSY ", Kind::unreachable, Errc::unavailable, "end the script that blocks it"},
     {"max number of clients", Kind::unreachable, Errc::unavailable, "raise its maxclients"},
+    {"READONLY ", Kind::unreachable, Errc::unavailable, use_primary},
+    {"MASTERDOWN ", Kind::unreachable, Errc::unavailable, use_primary},
+    {"UNBLOCKED ", Kind::unreachable, Errc::unavailable, use_primary},
+    {"CLUSTERDOWN ", Kind::unreachable, Errc::unavailable, "wait until the Cluster is whole"},
+    {"cluster is down", Kind::unreachable, Errc::unavailable, "wait until the Cluster is whole"},
     {"NOAUTH ", Kind::refused, Errc::access_denied,
      "give the password, as in redis://:PASSWORD@HOST or with ?password_file="},
     {"NOPERM ", Kind::refused, Errc::access_denied, grant_rights},
@@ -36,22 +39,23 @@ constexpr std::array<Meaning, 16> meanings = {{
     {"DENIED ", Kind::refused, Errc::access_denied, "give the server a password"},
     {"OOM ", Kind::refused, Errc::store_refused, "free some memory, or raise its maxmemory"},
     {"MISCONF ", Kind::refused, Errc::store_refused, "check that its disk has free space"},
+    {"NOREPLICAS ", Kind::refused, Errc::store_refused, "bring its replicas back"},
     {"DB index", Kind::refused, Errc::store_refused, "use a lower database number"},
-    {"READONLY ", Kind::refused, Errc::store_refused, one_server},
-    {"MASTERDOWN ", Kind::refused, Errc::store_refused, one_server},
-    {"MOVED ", Kind::refused, Errc::store_refused, one_server},
-    {"CROSSSLOT ", Kind::refused, Errc::store_refused, one_server},
-    {"CLUSTERDOWN ", Kind::refused, Errc::store_refused, one_server},
+    {"MOVED ", Kind::refused, Errc::store_refused, use_cluster},
+    {"in cluster mode", Kind::refused, Errc::store_refused, use_cluster},
+    {"CROSSSLOT ", Kind::refused, Errc::store_refused, use_slots},
+    {"same slot", Kind::refused, Errc::store_refused, use_slots},
+    {"same shard", Kind::refused, Errc::store_refused, use_slots},
+    {"cluster support disabled", Kind::refused, Errc::store_refused,
+     "it is not part of a Cluster, so use redis://"},
 }};
 constexpr Meaning unknown = {"", Kind::refused, Errc::store_refused,
                              "check that it is a Redis primary that may run scripts"};
 // NOLINTEND(modernize-use-designated-initializers)
 
 const Meaning& meaning_of(std::string_view error) {
-  const auto* const found = std::ranges::find_if(meanings, [error](const Meaning& meaning) {
-    return error.find(meaning.mark) != std::string_view::npos;
-  });
-  return found == meanings.end() ? unknown : *found;
+  const Meaning* const found = find_meaning(meanings, error);
+  return found != nullptr ? *found : unknown;
 }
 
 }  // namespace
@@ -62,6 +66,18 @@ Failure explain_error(const Endpoint& server, std::string_view error) {
           .code = meaning.code,
           .message = fmt::format("Redis at {} answered {}; {}", server.text(), quote(error),
                                  meaning.cure)};
+}
+
+Failure explain_forbidden(const Endpoint& server, std::string_view command, std::string_view error,
+                          std::string_view option) {
+  if (const Meaning& meaning = meaning_of(error);
+      &meaning != &unknown && meaning.cure != grant_rights) {
+    return explain_error(server, error);
+  }
+  return {.kind = Kind::refused,
+          .code = Errc::access_denied,
+          .message = fmt::format("Redis at {} answered {} to {}; allow that command, or {}",
+                                 server.text(), quote(error), command, option)};
 }
 
 bool bars_connection(std::string_view error) {
@@ -80,6 +96,35 @@ Failure explain_login_error(const Endpoint& server, std::string_view error) {
       .message = fmt::format("Redis at {} {}", server.text(),
                              needless ? "has no password set; give none"
                                       : "refused the password; check the password and the user")};
+}
+
+Failure slot_is_moving(const Endpoint& server) {
+  return {.message = fmt::format("its slot is moving to or from Redis at {}; wait until the "
+                                 "resharding is over, or have it finished",
+                                 server.text())};
+}
+
+std::optional<Redirect> read_redirect(const Endpoint& server, std::string_view error) {
+  // The latter is what a script meets.
+  if (error.starts_with("TRYAGAIN ") || error.find("non local key") != std::string_view::npos) {
+    return Redirect();
+  }
+  const std::string_view word = take_until(error, ' ');
+  if (word != "MOVED" && word != "ASK") return std::nullopt;
+  take_until(error, ' ');
+  const std::size_t colon = error.rfind(':');
+  const auto port = to_integer<std::uint16_t>(error.substr(colon + 1));
+  return Redirect{.kind = word == "ASK" ? Redirect::Kind::ask : Redirect::Kind::moved,
+                  .to = endpoint_from(server, error.substr(0, colon), port.value_or(0))};
+}
+
+Endpoint endpoint_from(const Endpoint& server, std::string_view host, std::int64_t port) {
+  if (port < 1 || port > 65535 || host.size() > 255 || !is_plain(host)) {
+    throw BadReply("it gave a bad address");
+  }
+  // A node that does not know its own address leaves it out.
+  return {.host = host.empty() || host == "?" ? server.host : lower_case(host),
+          .port = static_cast<std::uint16_t>(port)};
 }
 
 }  // namespace dlock::detail::redis

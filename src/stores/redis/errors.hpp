@@ -1,14 +1,19 @@
 #pragma once
 
+#include <optional>
 #include <string_view>
 
 #include "core/store.hpp"
-#include "core/url.hpp"
+#include "stores/redis/settings.hpp"
 
 namespace dlock::detail::redis {
 
 /// What an error reply from `server` means for the request, and what cures it.
 Failure explain_error(const Endpoint& server, std::string_view error);
+
+/// As explain_error(), for the reply to a command that `option` does without.
+Failure explain_forbidden(const Endpoint& server, std::string_view command, std::string_view error,
+                          std::string_view option);
 
 /// Whether an error reply means that nothing at all is served on its connection.
 bool bars_connection(std::string_view error);
@@ -16,5 +21,25 @@ bool bars_connection(std::string_view error);
 /// As explain_error(), for the reply to AUTH. It quotes none of it: a server may echo the password
 /// there.
 Failure explain_login_error(const Endpoint& server, std::string_view error);
+
+/// A Cluster node's word that a slot is elsewhere.
+struct Redirect {
+  enum class Kind : std::uint8_t {
+    moved,  ///< For good.
+    ask,    ///< It is on its way to `to`, and these keys are not here.
+    split   ///< It is on its way, and some of these keys are not here.
+  };
+
+  Kind kind = Kind::split;
+  Endpoint to{};
+};
+
+Failure slot_is_moving(const Endpoint& server);
+
+/// Throws BadReply.
+std::optional<Redirect> read_redirect(const Endpoint& server, std::string_view error);
+
+/// An address that `server` has given. Throws BadReply.
+Endpoint endpoint_from(const Endpoint& server, std::string_view host, std::int64_t port);
 
 }  // namespace dlock::detail::redis

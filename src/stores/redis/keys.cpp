@@ -3,12 +3,12 @@
 #include <fmt/core.h>
 
 #include <cstdint>
+#include <vector>
 
 namespace dlock::detail::redis {
 namespace {
 
 constexpr auto npos = std::string_view::npos;
-constexpr unsigned slots = 16384;
 
 /// CRC-16/XMODEM, which can be continued from an earlier result.
 std::uint16_t crc16(std::string_view text, std::uint16_t crc = 0) {
@@ -31,20 +31,34 @@ std::string_view hash_tag(std::string_view key) {
 /// Four letters from '@' to 'O' that, put after text whose checksum is `crc`, give it `slot`. They
 /// are the first such in alphabetical order, and there always are some.
 std::string letters_for_slot(std::uint16_t crc, unsigned slot) {
-  std::string letters(4, '@');
-  for (unsigned number = 0; crc16(letters, crc) % slots != slot;) {
-    ++number;
+  const auto spell = [](unsigned number) {
+    std::string letters(4, '@');
     for (unsigned i = 0; i < 4; ++i)
       letters[3 - i] = static_cast<char>('@' + ((number >> 4 * i) & 15));
-  }
-  return letters;
+    return letters;
+  };
+  // The checksum is linear: the text before the letters, and each letter, flips bits of its own.
+  static const std::vector<std::uint16_t> first_for = [&spell] {
+    std::vector<std::uint16_t> flips = {crc16(spell(0))};
+    for (unsigned bit = 1; bit <= 0x8000; bit <<= 1) {
+      const unsigned own = crc16(spell(bit)) ^ flips[0];
+      for (unsigned i = 0; i < bit; ++i)
+        flips.push_back(static_cast<std::uint16_t>(flips[i] ^ own));
+    }
+    std::vector<std::uint16_t> numbers(slot_count);
+    for (std::size_t number = flips.size(); number-- > 0;) {
+      numbers[flips[number] % slot_count] = static_cast<std::uint16_t>(number);
+    }
+    return numbers;
+  }();
+  return spell(first_for[(slot ^ crc16(std::string(4, '\0'), crc)) % slot_count]);
 }
 
 }  // namespace
 
 unsigned slot_of(std::string_view key) {
   const std::string_view tag = hash_tag(key);
-  return crc16(tag.empty() ? key : tag) % slots;
+  return crc16(tag.empty() ? key : tag) % slot_count;
 }
 
 std::string side_key(std::string_view key, std::string_view kind) {
@@ -62,6 +76,17 @@ std::string side_key(std::string_view key, std::string_view kind) {
 
 std::string counter_key(std::string_view prefix) {
   return fmt::format("{}\x1ftoken", prefix);
+}
+
+std::string counter_key(std::string_view prefix, unsigned slot) {
+  std::string key = counter_key(prefix);
+  // With a tag in the prefix, all keys have one slot.
+  if (hash_tag(key).empty()) key += letters_for_slot(crc16(key), slot);
+  return key;
+}
+
+std::string tag_for(unsigned slot) {
+  return '{' + letters_for_slot(0, slot) + '}';
 }
 
 std::string grant_channel(std::string_view client) {

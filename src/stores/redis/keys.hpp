@@ -7,6 +7,8 @@
 
 namespace dlock::detail::redis {
 
+inline constexpr unsigned slot_count = 16384;
+
 /// The Cluster slot of a key.
 unsigned slot_of(std::string_view key);
 
@@ -15,6 +17,11 @@ unsigned slot_of(std::string_view key);
 std::string side_key(std::string_view key, std::string_view kind);
 
 std::string counter_key(std::string_view prefix);
+/// Where keys are sharded, each slot has its own.
+std::string counter_key(std::string_view prefix, unsigned slot);
+
+/// A pair of braces that puts a key which begins with it into `slot`.
+std::string tag_for(unsigned slot);
 
 /// Where a client hears that a claim of its was granted.
 std::string grant_channel(std::string_view client);

@@ -3,9 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 
 #include "base/text.hpp"
-#include "stores/redis/errors.hpp"
+#include "core/claim_ids.hpp"
 #include "stores/redis/keys.hpp"
 #include "stores/redis/script.hpp"
 
@@ -53,6 +54,13 @@ std::string_view spelling(Verb verb) {
       break;
   }
   return "fenced_write";
+}
+
+std::string_view spelling(const Order& order) {
+  constexpr std::array<std::string_view, 6> variants = {"",        "keep",   "vote",
+                                                        "confirm", "refill", "undo"};
+  return order.variant == Variant::plain ? spelling(order.request.verb)
+                                         : variants.at(static_cast<std::size_t>(order.variant));
 }
 
 std::string_view side_kind(Verb verb) {
@@ -147,40 +155,49 @@ Failure not_a_value(std::string_view key, std::string_view type) {
 
 Protocol::Protocol(const StoreContext& context, const Settings& settings)
     : settings_(&settings),
-      id_start_(context.identity.client + ':'),
+      client_(context.identity.client),
       terms_middle_(fmt::format(" {} {} {} ",
                                 std::chrono::ceil<milliseconds>(context.timing.lease).count(),
                                 context.identity.pid, context.identity.host)),
       label_(context.identity.label),
       counter_key_(counter_key(settings.prefix)) {}
 
-std::string_view Protocol::encode(std::span<const Request> batch, bool with_source) {
+std::string_view Protocol::encode(std::span<const Order> batch, bool with_source) {
   out_.clear();
-  append_count(out_, 4 + (5 * batch.size()));
+  append_count(out_, (settings_->sharded ? 5 : 4) + (5 * batch.size()));
   append_argument(out_, with_source ? "EVAL" : "EVALSHA");
   append_argument(out_, with_source ? script : script_sha1);
   append_argument(out_, std::to_string(1 + (2 * batch.size())));
-  append_argument(out_, counter_key_);
-  for (const Request& request : batch) {
-    word_.assign(settings_->prefix).append(request.claim->name);
-    append_argument(out_, word_);
-    append_argument(out_, side_key(word_, side_kind(request.verb)));
+  append_keys(batch);
+  for (const Order& order : batch) {
+    const ClaimSpec& claim = *order.request.claim;
+    const bool for_holder = order.request.verb == Verb::write_record;
+    append_argument(out_, spelling(order));
+    append_argument(out_, spell_id(client_, for_holder ? claim.errand->holder : claim.id));
+    append_terms(order);
   }
-  for (const Request& request : batch) {
-    const ClaimId id =
-        request.verb == Verb::write_record ? request.claim->errand->holder : request.claim->id;
-    append_argument(out_, spelling(request.verb));
-    word_.assign(id_start_)
-        .append(std::to_string(id.ticket))
-        .append(".")
-        .append(std::to_string(id.life));
-    append_argument(out_, word_);
-    append_terms(request);
-  }
+  if (settings_->sharded) append_argument(out_, tag_for(batch.front().slot));
   return out_;
 }
 
-void Protocol::append_terms(const Request& request) {
+void Protocol::append_keys(std::span<const Order> batch) {
+  const Order& first = batch.front();
+  if (first.variant == Variant::keep) {  // It is alone in its call.
+    word_.assign(settings_->prefix).append(first.request.claim->name);
+    for (int place = 0; place < 3; ++place) append_argument(out_, word_);
+    return;
+  }
+  if (settings_->sharded) counter_key_ = counter_key(settings_->prefix, first.slot);
+  append_argument(out_, counter_key_);
+  for (const Order& order : batch) {
+    word_.assign(settings_->prefix).append(order.request.claim->name);
+    append_argument(out_, word_);
+    append_argument(out_, side_key(word_, side_kind(order.request.verb)));
+  }
+}
+
+void Protocol::append_terms(const Order& order) {
+  const Request& request = order.request;
   const ClaimSpec& claim = *request.claim;
   if (request.verb == Verb::write_record) {
     const Record& record = claim.errand->record;
@@ -193,13 +210,16 @@ void Protocol::append_terms(const Request& request) {
     word_ = fmt::format("{} {}", claim.errand->token.value(), claim.errand->record.value);
   } else {
     word_.clear();
+    if (order.token != Token()) word_.append(std::to_string(order.token.value())).append(" ");
     append_mode(word_, claim.terms);
     word_.append(terms_middle_).append(claim.label ? *claim.label : label_);
   }
   append_argument(out_, word_);
 }
 
-Verdict Protocol::decode(Reply reply, std::size_t index, const Request& request) const {
+Verdict Protocol::decode(const Endpoint& server, Reply reply, std::size_t index,
+                         const Order& order) const {
+  const Request& request = order.request;
   const std::int64_t code = reply[2 * index].integer();
   const Reply value = reply[(2 * index) + 1];
   const Verb verb = request.verb;
@@ -224,7 +244,7 @@ Verdict Protocol::decode(Reply reply, std::size_t index, const Request& request)
       return {.answer = failed(limits_disagree(request.claim->terms.limit,
                                                static_cast<std::uint32_t>(value.integer())))};
     case error:
-      return {.answer = failed(explain_error(settings_->server, value.text()))};
+      return explain(server, value.text());
     case queued_behind_ours:
       return queued(Blocker::ours, value.integer());
     case queued_behind_peer:
@@ -236,14 +256,10 @@ Verdict Protocol::decode(Reply reply, std::size_t index, const Request& request)
   }
 }
 
-std::optional<std::pair<ClaimId, Token>> Protocol::decode_grant(std::string_view message) const {
-  if (!message.starts_with(id_start_)) return std::nullopt;
-  message.remove_prefix(id_start_.size());
-  const auto ticket = to_integer<Ticket>(take_until(message, '.'));
-  const auto life = to_integer<std::uint32_t>(take_until(message, ' '));
-  const auto token = to_integer<std::int64_t>(take_until(message, ' '));
-  if (!ticket || !life || !token || *token <= 0) return std::nullopt;
-  return std::pair(ClaimId{.ticket = *ticket, .life = *life}, Token(*token));
+Verdict Protocol::explain(const Endpoint& server, std::string_view error) const {
+  auto redirect = settings_->form == Form::cluster ? read_redirect(server, error) : std::nullopt;
+  return {.answer = failed(redirect ? slot_is_moving(server) : explain_error(server, error)),
+          .redirect = std::move(redirect)};
 }
 
 }  // namespace dlock::detail::redis

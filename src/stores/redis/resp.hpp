@@ -30,6 +30,7 @@ class Reply {
 
   [[nodiscard]] bool is_error() const { return reply_->type == REDIS_REPLY_ERROR; }
   [[nodiscard]] bool is_array() const { return reply_->type == REDIS_REPLY_ARRAY; }
+  [[nodiscard]] bool is_nil() const { return reply_->type == REDIS_REPLY_NIL; }
   /// Of a string, a status or an error.
   [[nodiscard]] std::string_view text() const;
   [[nodiscard]] std::int64_t integer() const;

@@ -1,20 +1,30 @@
 find_package(PkgConfig REQUIRED)
+find_package(OpenSSL REQUIRED)
 pkg_check_modules(dlock_hiredis REQUIRED IMPORTED_TARGET GLOBAL hiredis)
-target_link_libraries(dlock PRIVATE PkgConfig::dlock_hiredis)
+target_link_libraries(dlock PRIVATE PkgConfig::dlock_hiredis OpenSSL::SSL)
 target_compile_definitions(dlock PRIVATE DLOCK_WITH_REDIS)
 target_sources(dlock PRIVATE
   stores/redis/connection.cpp
   stores/redis/errors.cpp
+  stores/redis/info.cpp
   stores/redis/keys.cpp
+  stores/redis/node.cpp
+  stores/redis/primary_store.cpp
   stores/redis/protocol.cpp
   stores/redis/redis_store.cpp
+  stores/redis/redlock.cpp
+  stores/redis/redlock_store.cpp
   stores/redis/resp.cpp
+  stores/redis/sentinels.cpp
   stores/redis/settings.cpp
-  stores/redis/subscriber.cpp)
+  stores/redis/sharded_store.cpp
+  stores/redis/slot_map.cpp
+  stores/redis/subscriber.cpp
+  stores/redis/tls.cpp)
 
 # Each new connection sends the script, so it goes without its comment lines and indentation.
 set(DLOCK_LUA "")
-foreach(part fast_path holds queue values requests)
+foreach(part fast_path holds queue values redlock requests)
   set(path ${CMAKE_CURRENT_LIST_DIR}/lua/${part}.lua)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
   file(READ ${path} text)

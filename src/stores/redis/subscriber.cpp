@@ -7,12 +7,17 @@
 #include <utility>
 
 #include "base/text.hpp"
+#include "core/claim_ids.hpp"
 #include "stores/redis/keys.hpp"
 
 namespace dlock::detail::redis {
 namespace {
 
 using namespace std::chrono_literals;
+
+/// How often the first waiter for a name asks, when it expects to be told, and when it does not.
+constexpr auto slow_poll = 1s;
+constexpr auto fast_poll = 50ms;
 
 constexpr auto ping_after = 1s;
 constexpr auto reopen_after_failure = 100ms;
@@ -23,21 +28,37 @@ constexpr auto unwanted_after = 3s;
 }  // namespace
 
 Subscriber::Subscriber(const StoreContext& context, const Settings& settings,
-                       const Protocol& protocol)
+                       std::function<bool()> believe)
     : context_(&context),
       settings_(&settings),
-      protocol_(&protocol),
+      believe_(std::move(believe)),
       own_channel_(grant_channel(context.identity.client)),
-      connection_(context, settings, *this),
+      connection_(context, settings.login, *this),
       drop_timer_(context.loop->io()) {}
 
-void Subscriber::on_waiting(const std::string& name, Blocker blocker, Instant now) {
+void Subscriber::set_check(const Endpoint& server, const Request& request, Verdict& verdict) {
+  if (verdict.answer.status != Status::queued || request.verb == Verb::withdraw) return;
+  const Instant now = BootClock::now();
+  on_waiting(server, request.claim->name, verdict.blocker, now);
+  const bool told = listening_ && verdict.blocker != Blocker::silent;
+  verdict.answer.check_at =
+      std::min(next_tick(now, told ? slow_poll : fast_poll), after(now, verdict.blocked_for));
+}
+
+void Subscriber::leave() {
+  connection_.close();
+  on_closed({});
+  open_at_ = {};
+}
+
+void Subscriber::on_waiting(const Endpoint& server, const std::string& name, Blocker blocker,
+                            Instant now) {
   if (!listening_) {
-    if (now >= open_at_) connection_.open();
+    if (now >= open_at_) connection_.open(server);
     return;
   }
   if (!awaiting_ && now - heard_at_ > ping_after) ask(command({"PING"}));
-  if (blocker == Blocker::ours) return;
+  if (blocker == Blocker::ours || settings_->sharded) return;
   for (const std::string& channel : peer_channels(settings_->prefix + name)) {
     const auto [first, last] = watches_.equal_range(channel);
     const auto watch = std::find_if(first, last, [&](auto& w) { return w.second.name == name; });
@@ -86,9 +107,9 @@ void Subscriber::on_reply(Reply reply) {
     open_at_ = heard_at_ + reopen_after_refusal;
     if (std::exchange(warned_, true)) return;
     context_->listener->on_warning(
-        {}, fmt::format("Redis at {} answered {} to SUBSCRIBE, so waiters poll; give this user "
+        {}, fmt::format("Redis answered {} to SUBSCRIBE, so waiters poll; give this user "
                         "SUBSCRIBE, PUBLISH and the channels &dlock:* and &redisson_*",
-                        settings_->server.text(), quote(reply.text())));
+                        quote(reply.text())));
     return;
   }
   const std::string_view kind = reply[0].text();
@@ -104,8 +125,8 @@ void Subscriber::on_reply(Reply reply) {
 void Subscriber::on_message(std::string_view channel, std::string_view message) {
   if (channel != own_channel_) {
     hint_at(channel);
-  } else if (const auto grant = protocol_->decode_grant(message)) {
-    context_->listener->on_grant(grant->first, grant->second);
+  } else if (const auto grant = read_grant(context_->identity.client, message)) {
+    context_->listener->on_grant(grant->first, believe_() ? grant->second : Token());
   }
 }
 

@@ -1,11 +1,12 @@
 #pragma once
 
 #include <asio/steady_timer.hpp>
+#include <functional>
 #include <map>
 #include <string>
 
 #include "stores/redis/connection.hpp"
-#include "stores/redis/protocol.hpp"
+#include "stores/redis/order.hpp"
 
 namespace dlock::detail::redis {
 
@@ -14,14 +15,19 @@ namespace dlock::detail::redis {
 /// too, and do so faster while it does not listen.
 class Subscriber final : private Connection::Handler {
  public:
-  /// All three outlive it.
-  Subscriber(const StoreContext& context, const Settings& settings, const Protocol& protocol);
+  /// The first two outlive it. `believe` says whether a grant counts as it is announced, with no
+  /// write of the waiter's own.
+  Subscriber(const StoreContext& context, const Settings& settings, std::function<bool()> believe);
+
+  /// If the verdict from `server` is that the claim waits, sets when it is to look again.
+  void set_check(const Endpoint& server, const Request& request, Verdict& verdict);
 
   /// Called each time that a claim on `name` is found waiting. Those calls keep the connection
   /// open and tested, and keep a subscription to a foreign holder's channels alive.
-  void on_waiting(const std::string& name, Blocker blocker, Instant now);
+  void on_waiting(const Endpoint& server, const std::string& name, Blocker blocker, Instant now);
 
-  [[nodiscard]] bool listening() const { return listening_; }
+  /// The server that it listens to is no longer the right one.
+  void leave();
 
  private:
   struct Watch {
@@ -41,7 +47,7 @@ class Subscriber final : private Connection::Handler {
 
   const StoreContext* context_;
   const Settings* settings_;
-  const Protocol* protocol_;
+  std::function<bool()> believe_;
   std::string own_channel_;
   Connection connection_;
   asio::steady_timer drop_timer_;

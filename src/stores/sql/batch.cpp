@@ -24,8 +24,11 @@ class Share {
   [[nodiscard]] bool fits(const Request& request) const {
     const ClaimSpec& claim = *request.claim;
     return std::ranges::none_of(created_, [&](const ClaimSpec* earlier) {
-      return request.verb == Verb::attempt || earlier->id == claim.id ||
-             (claim.terms.mode == Mode::permit && earlier->terms != claim.terms);
+      if (earlier->id == claim.id) return true;
+      if (claim.terms.mode == Mode::exclusive) return false;
+      const bool permit = claim.terms.mode == Mode::permit;
+      const bool attempt = request.verb == Verb::attempt;
+      return (permit && attempt) || ((permit || attempt) && earlier->terms != claim.terms);
     });
   }
 
@@ -45,15 +48,13 @@ Stage stage_of(Verb verb) {
 
 void Batch::take(std::deque<Request>& pending) {
   // A backlog must cost no holder its lock. A renewal changes nothing for any other claim.
-  if (pending.size() > largest) {
-    std::ranges::stable_partition(pending, [](auto& one) { return one.verb == Verb::renew; });
-  }
+  std::ranges::stable_partition(pending, [](auto& one) { return one.verb == Verb::renew; });
   std::map<std::string_view, Share> shares;
   std::vector<Request> later;
   for (std::size_t weight = 0; weight < largest && later.size() < largest && !pending.empty();
        pending.pop_front()) {
     Request& request = pending.front();
-    const bool taken = shares[request.claim->name].admit(request);
+    const bool taken = request.verb == Verb::renew || shares[request.claim->name].admit(request);
     if (taken) weight += weight_of(request.verb);
     (taken ? requests : later).push_back(std::move(request));
   }

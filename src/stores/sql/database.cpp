@@ -39,18 +39,20 @@ std::string Database::title() const {
 }
 
 Duration Database::patience() const {
-  // A database that is merely slow must not be left again and again, each time with one more
-  // request to work off.
+  // A server that takes a new connection after a request ran out of time is slow, and not gone. To
+  // leave it again and again would only give it more to work off.
   const Duration usual = timing_.silence_limit();
-  const Duration limit =
-      std::min(usual * (1U << std::min(setbacks_, 3U)), std::max(usual, timing_.usable() / 4));
+  const Duration most =
+      std::max(usual, std::min<Duration>(timing_.usable() / 2, std::chrono::seconds(20)));
+  const Duration limit = setbacks_ > 0 ? most : std::clamp(3 * latest_took_, usual, most);
   return servers_.patience(timing_.connect_timeout, limit, reached_);
 }
 
 Connection& Database::open(Outbox& out) {
   if (connection_) return *connection_;
   try {
-    const Instant deadline = BootClock::now() + patience();
+    const Duration limit = std::min(patience(), timing_.silence_limit() * (1 + setbacks_ / 2));
+    const Instant deadline = BootClock::now() + (reached_ ? limit : patience());
     connection_ = dialect_->connect(settings_, servers_.current(), deadline);
     check_server(deadline, out);
     if (!check_tables(deadline)) {
@@ -61,10 +63,9 @@ Connection& Database::open(Outbox& out) {
       connection_->run(schema, deadline);
     }
   } catch (const DriverError& error) {
-    give_up(error, true);
-  } catch (const StoreError&) {
-    connection_.reset();
-    throw;
+    pass_over(explain(error));
+  } catch (const StoreError& error) {
+    pass_over(error.failure());
   }
   return *connection_;
 }
@@ -80,7 +81,7 @@ void Database::check_server(Instant deadline, Outbox& out) {
                                            title()),
                     .unsent = true};
     // Otherwise it is likely a failover, which is waited out.
-    if (reached_ || settings_.servers.size() > 1) failure.kind = servers_.failed();
+    if (reached_ || settings_.servers.size() > 1) failure.kind = Failure::Kind::unreachable;
     throw StoreError(std::move(failure));
   }
   if (facts.at(1) != "1" && !std::exchange(warned_, true)) {
@@ -115,11 +116,15 @@ bool Database::check_tables(Instant deadline) {
 
 void Database::run(const Script& script, const std::function<void(std::vector<Result>&)>& read) {
   try {
-    auto results = connection_->run(script.statements, BootClock::now() + patience());
+    const Instant began = BootClock::now();
+    auto results = connection_->run(script.statements, began + patience());
+    latest_took_ = BootClock::now() - began;
     if (results.size() != script.statements.size()) throw DriverError("results are missing");
     read(results);
   } catch (const DriverError& error) {
-    give_up(error, error.statement && *error.statement < script.commit);
+    Failure failure = explain(error);
+    failure.unsent = error.statement && *error.statement < script.commit;
+    give_up(std::move(failure));
   }
   servers_.succeeded();
   setbacks_ = 0;
@@ -148,10 +153,18 @@ Failure Database::explain(const DriverError& error) const {
                                  title(), text, settings_.prefix)};
 }
 
-void Database::give_up(const DriverError& error, bool unsent) {
+void Database::pass_over(Failure failure) {
+  failure.unsent = true;
+  // One server's refusal is not the last word while another may be the primary.
+  if (failure.kind == Failure::Kind::refused && settings_.servers.size() > 1) {
+    const bool all_tried = servers_.failed() == Failure::Kind::unreachable;
+    if (!all_tried || reached_) failure.kind = Failure::Kind::interrupted;
+  }
+  give_up(std::move(failure));
+}
+
+void Database::give_up(Failure failure) {
   connection_.reset();  // That also ends its transaction.
-  Failure failure = explain(error);
-  failure.unsent = unsent;
   if (failure.kind != Failure::Kind::refused) ++setbacks_;
   if (failure.kind == Failure::Kind::unreachable) failure.kind = servers_.failed();
   throw StoreError(std::move(failure));

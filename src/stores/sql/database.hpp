@@ -41,8 +41,10 @@ class Database {
   bool check_tables(Instant deadline);
   [[nodiscard]] std::string title() const;
   [[nodiscard]] Failure explain(const DriverError& error) const;
-  /// Closes the connection, and moves on unless the server itself has answered.
-  [[noreturn]] void give_up(const DriverError& error, bool unsent);
+  /// As give_up(), for a server that could not be opened.
+  [[noreturn]] void pass_over(Failure failure);
+  /// Closes the connection, and moves on if the server cannot be reached.
+  [[noreturn]] void give_up(Failure failure);
 
   const Dialect* dialect_;
   Settings settings_;
@@ -50,6 +52,7 @@ class Database {
   Rotation servers_;
   std::unique_ptr<Connection> connection_;
   unsigned setbacks_ = 0;  // Since the last success.
+  Duration latest_took_{};
   bool reached_ = false;
   bool warned_ = false;
 };

@@ -65,6 +65,7 @@ class Connection {
 struct Dialect {
   std::string_view product;
   std::uint16_t default_port;
+  std::string_view default_schema;  ///< With its dot.
   /// Throws DriverError. `settings` outlives the connection.
   std::unique_ptr<Connection> (*connect)(const Settings& settings, const Endpoint& server,
                                          Instant deadline);
@@ -76,7 +77,7 @@ struct Dialect {
   /// Not "1" if commits do not wait for the disk, with the cure.
   std::string_view durable, make_durable;
 
-  /// These open and commit a transaction that reads committed data.
+  /// These open and commit a transaction that reads committed data, and fails on a replica.
   Statements (*begin)(Duration lock_timeout);
   Statements (*commit)();
   /// Makes what is missing of the tables, also while others do. The tables' prefix stands as {0}.

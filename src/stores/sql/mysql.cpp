@@ -12,11 +12,15 @@ namespace {
 
 using Kind = Failure::Kind;
 
+constexpr std::string_view read_only = "CONCAT(@@global.read_only) NOT IN ('0', 'OFF')";
+
 // A statement that fails leaves its transaction open, with its locks. If the client is frozen just
-// then, the short wait_timeout has the server end it.
+// then, the short wait_timeout has the server end it. The server would let an administrator write
+// to a replica, so there the subquery is made to fail, by having two rows.
 Statements begin(Duration lock_timeout) {
-  return {fmt::format("SET SESSION wait_timeout = 1, innodb_lock_wait_timeout = {}",
-                      std::chrono::ceil<std::chrono::seconds>(lock_timeout).count()),
+  return {fmt::format("SET SESSION wait_timeout = 1, innodb_lock_wait_timeout = {}, "
+                      "@dlock_writable = (SELECT 1 UNION ALL SELECT 1 FROM DUAL WHERE {})",
+                      std::chrono::ceil<std::chrono::seconds>(lock_timeout).count(), read_only),
           "START TRANSACTION"};
 }
 
@@ -63,7 +67,7 @@ std::string announce(const std::string& deletion, std::string_view /*claims*/,
 constexpr std::string_view use_primary = "name the primary";
 
 // NOLINTBEGIN(modernize-use-designated-initializers): it reads better as a table.
-constexpr std::array<Meaning, 25> meanings = {{
+constexpr std::array<Meaning, 26> meanings = {{
     {"(1213)", Kind::interrupted, Errc::unavailable, cure_conflict},
     {"(1205)", Kind::interrupted, Errc::unavailable, cure_conflict},
     {"(1020)", Kind::interrupted, Errc::unavailable, cure_conflict},
@@ -72,6 +76,8 @@ constexpr std::array<Meaning, 25> meanings = {{
     {"(1969)", Kind::interrupted, Errc::unavailable, "check its max_statement_time"},
     {"(3024)", Kind::interrupted, Errc::unavailable, "check its max_execution_time"},
     {"(1040)", Kind::unreachable, Errc::unavailable, "raise its max_connections"},
+    {"(1242)", Kind::unreachable, Errc::unavailable,
+     "it has become read-only, so name the primary"},
     {"(1290)", Kind::unreachable, Errc::unavailable, use_primary},
     {"(1792)", Kind::unreachable, Errc::unavailable, use_primary},
     {"(1836)", Kind::unreachable, Errc::unavailable, use_primary},
@@ -95,11 +101,11 @@ constexpr std::array<Meaning, 25> meanings = {{
 
 constexpr Dialect dialect = {.product = "MySQL",
                              .default_port = 3306,
+                             .default_schema = "",
                              .connect = connect_to_mysql,
                              // No time zone comes into it.
                              .now = "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6))",
-                             // The server would let an administrator write to a replica.
-                             .read_only = "CONCAT(@@global.read_only) NOT IN ('0', 'OFF')",
+                             .read_only = read_only,
                              .durable = "@@global.innodb_flush_log_at_trx_commit IN (1, 3)",
                              .make_durable = "set innodb_flush_log_at_trx_commit to 1",
                              .begin = begin,

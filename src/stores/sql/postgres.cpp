@@ -34,7 +34,7 @@ Statements commit() {
 Statements schema() {
   return {"BEGIN ISOLATION LEVEL READ COMMITTED",
           // Without it, two that create a table at once both find that it does not exist.
-          "SELECT pg_advisory_xact_lock(1684824939, hashtext('{0}'))",
+          "SELECT pg_advisory_xact_lock(1684824939, 0)",
           "CREATE TABLE IF NOT EXISTS {0}buckets (bucket smallint PRIMARY KEY, token bigint NOT "
           "NULL)",
           "CREATE TABLE IF NOT EXISTS {0}claims (name bytea NOT NULL, token bigint NOT NULL, "
@@ -104,21 +104,24 @@ constexpr std::array<Meaning, 21> meanings = {{
 }};
 // NOLINTEND(modernize-use-designated-initializers)
 
-constexpr Dialect dialect = {.product = "PostgreSQL",
-                             .default_port = 5432,
-                             .connect = connect,
-                             // Not now(), which is the time before any wait for a row.
-                             .now = "(SELECT (date_part('epoch', clock_timestamp()) * 1e6)::int8)",
-                             .read_only = "current_setting('transaction_read_only')::bool::int",
-                             .durable = "current_setting('fsync')::bool::int",
-                             .make_durable = "turn on fsync",
-                             .begin = begin,
-                             .commit = commit,
-                             .schema = schema,
-                             .table = table,
-                             .announce = announce,
-                             .no_such_table = "42P01:",
-                             .meanings = meanings};
+constexpr Dialect dialect = {
+    .product = "PostgreSQL",
+    .default_port = 5432,
+    // By their search paths, two users could each get tables of their own, and both hold a lock.
+    .default_schema = "public.",
+    .connect = connect,
+    // Not now(), which is the time before any wait for a row.
+    .now = "(SELECT (date_part('epoch', clock_timestamp()) * 1e6)::int8)",
+    .read_only = "current_setting('transaction_read_only')::bool::int",
+    .durable = "current_setting('fsync')::bool::int",
+    .make_durable = "turn on fsync",
+    .begin = begin,
+    .commit = commit,
+    .schema = schema,
+    .table = table,
+    .announce = announce,
+    .no_such_table = "42P01:",
+    .meanings = meanings};
 
 }  // namespace
 }  // namespace postgres

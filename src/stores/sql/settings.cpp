@@ -16,9 +16,10 @@ bool is_identifier(std::string_view text) {
          text.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_") == std::string_view::npos;
 }
 
-/// In lower case, since one database would fold it and another would not.
-std::string table_prefix(std::string_view given) {
-  std::string prefix = lower_case(trim(given));
+/// The tables' part is put in lower case, since one database would fold it and another would not.
+std::string table_prefix(std::string_view given, std::string_view default_schema) {
+  given = trim(given);
+  const std::string prefix = lower_case(given);
   if (prefix.ends_with('.') || std::ranges::count(prefix, '.') > 1 || prefix.empty() ||
       !std::ranges::all_of(split(prefix, '.'), is_identifier)) {
     refuse_url(
@@ -26,17 +27,20 @@ std::string table_prefix(std::string_view given) {
                     "underscores, as in ?prefix=locks_ or ?prefix=schema.locks_",
                     quote(given)));
   }
-  return prefix;
+  const std::size_t dot = prefix.find('.');
+  if (dot == std::string::npos) return std::string(default_schema) + prefix;
+  return std::string(given.substr(0, dot)) + prefix.substr(dot);
 }
 
 }  // namespace
 
-Settings::Settings(const Url& url, const std::string& fallback_password, std::uint16_t default_port)
+Settings::Settings(const Url& url, const std::string& fallback_password, std::uint16_t default_port,
+                   std::string_view default_schema)
     : servers(url.endpoints(default_port)) {
   auto options = url.options(
       {"prefix", "password_file", "socket", "sslmode", "ca_file", "cert_file", "key_file"});
   credentials = url.credentials(fallback_password, Url::LoneWord::user);
-  prefix = table_prefix(options.try_emplace("prefix", "dlock_").first->second);
+  prefix = table_prefix(options.try_emplace("prefix", "dlock_").first->second, default_schema);
 
   database = url.path();
   if (database.ends_with('/')) database.pop_back();

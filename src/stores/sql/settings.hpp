@@ -11,7 +11,8 @@ namespace dlock::detail::sql {
 /// What a postgres:// or mysql:// URL says.
 struct Settings {
   /// Throws Errc::invalid_argument.
-  Settings(const Url& url, const std::string& fallback_password, std::uint16_t default_port);
+  Settings(const Url& url, const std::string& fallback_password, std::uint16_t default_port,
+           std::string_view default_schema = {});
 
   /// Whether a connection without TLS is ruled out.
   [[nodiscard]] bool needs_tls() const;

@@ -112,7 +112,7 @@ class SqlWorker final : public Worker {
 }  // namespace
 
 std::unique_ptr<Store> open(const Dialect& dialect, const Url& url, const StoreContext& context) {
-  Settings settings(url, context.password, dialect.default_port);
+  Settings settings(url, context.password, dialect.default_port, dialect.default_schema);
   return open_with_worker(context, [&](Wake wake) {
     return std::make_unique<SqlWorker>(dialect, std::move(settings), context, std::move(wake));
   });

@@ -85,10 +85,9 @@ void Transaction::add_changes() {
   // An abandoned request gives up soon after its client has.
   script_.statements = dialect_->begin(database_->patience());
   // In one order, or two batches could deadlock. Every later statement reads the clock anew.
-  locking_ = script_.add(
-      fmt::format("SELECT {} FROM {} WHERE bucket IN ({}) ORDER BY bucket FOR "
-                  "UPDATE",
-                  dialect_->read_only, database_->table("buckets"), fmt::join(buckets_, ",")));
+  locking_ =
+      script_.add(fmt::format("SELECT 1 FROM {} WHERE bucket IN ({}) ORDER BY bucket FOR UPDATE",
+                              database_->table("buckets"), fmt::join(buckets_, ",")));
   add_removal(names);
 
   // A creation that is repeated finds its row, and must renew it.
@@ -131,10 +130,14 @@ void Transaction::add_creation(const Requests& creations) {
   Connection& connection = *database_->connection();
   std::vector<Row> rows;
   std::set<std::int64_t> buckets;
+  std::set<std::string_view> names;
   bool has_permit = false;
   bool has_attempt = false;
   for (const Request* const request : creations) {
     const ClaimSpec& claim = *request->claim;
+    // Whatever becomes of an earlier one, the name is not free after it.
+    const bool later = !names.insert(claim.name).second;
+    if (later && request->verb == Verb::attempt && claim.terms.mode == Mode::exclusive) continue;
     has_permit = has_permit || claim.terms.mode == Mode::permit;
     has_attempt = has_attempt || request->verb == Verb::attempt;
     rows.push_back({connection.literal(claim.name),
@@ -214,11 +217,8 @@ void Transaction::add_reads() {
 // Answers
 
 void Transaction::read(std::vector<Result>& results) {
-  if (locking_) {
-    const std::vector<Row>& locked = results[*locking_].rows;
-    // The next connection finds out more.
-    if (locked.size() != buckets_.size()) throw DriverError("rows of its buckets are missing");
-    if (locked.front().at(0) != "0") throw DriverError("it has become read-only");
+  if (locking_ && results[*locking_].rows.size() != buckets_.size()) {
+    throw DriverError("rows of its buckets are missing");  // The next connection makes them.
   }
   if (listing_) lines_ = read_lines(results[*listing_].rows);
   for (const std::string& name : listed_) lines_.try_emplace(name);

@@ -1,9 +1,10 @@
--- The store's script is this file, holds.lua, queue.lua, values.lua and requests.lua, joined in
--- that order. docs/stores/redis.md describes the layout, which clients of every release share.
+-- The store's script is this file, holds.lua, queue.lua, values.lua, redlock.lua and requests.lua,
+-- joined in that order. docs/stores/redis.md describes the layout, which every release shares.
 --
 -- It serves a batch of requests, in order:
 --   KEYS   the token counter; then for each request the main key and a side key, mostly the queue
---   ARGV   for each request the verb, the claim's id, and its terms or a payload
+--   ARGV   for each request the verb, the claim's id, and its terms or a payload; and where keys
+--          are sharded, last of all a hash tag for their slot
 --   reply  for each request a status and a value
 --
 -- Terms are "MODE LEASE_MS PID HOST LABEL", where MODE is "write", "read" or "permit:LIMIT".
@@ -15,6 +16,7 @@
 local HELD = 1
 local KEYS, ARGV, call, try = KEYS, ARGV, redis.call, redis.pcall
 local format, match = string.format, string.match
+local slot_tag = #ARGV % 3 == 1 and ARGV[#ARGV]
 local microseconds, last_token, stored_token
 
 local function clock()
@@ -37,25 +39,34 @@ local function next_token()
   return last_token
 end
 
--- What Redisson builds its side keys and channels from.
+-- What Redisson builds its side keys and channels from. A stray brace would put those into another
+-- slot, and Redisson cannot use such a name in a Cluster.
 local function tagged(key)
+  if slot_tag and match(key, '[{}]') and not match(key, '^[^{]*{[^}]+}') then
+    return slot_tag .. key
+  end
   return match(key, '{') and key or '{' .. key .. '}'
 end
 
-local function add_exclusive_hold(key, id, terms, milliseconds)
-  local token = next_token()
+local function add_exclusive_hold(key, id, terms, milliseconds, token)
+  token = token or next_token()
   call('HSET', key, 'mode', 'write', id .. ':write', '1', 'dlock', format('%d ', token) .. terms)
   call('PEXPIRE', key, milliseconds)
   return token
 end
 
 -- Redisson's waiters do not poll. A user who may not publish must still be able to release.
+-- In a Cluster, some of them hear only SPUBLISH.
 local function wake_redisson(tag)
   try('PUBLISH', 'redisson_rwlock:' .. tag, '1')
   try('PUBLISH', 'redisson_lock__channel:' .. tag, '0')
+  if slot_tag then
+    try('SPUBLISH', 'redisson_rwlock:' .. tag, '1')
+    try('SPUBLISH', 'redisson_lock__channel:' .. tag, '0')
+  end
 end
 
-local reply, requests, served = { 0, 0 }, #ARGV / 3, 0
+local reply, requests, served = { 0, 0 }, (#KEYS - 1) / 2, 0
 while served < requests do
   local i = served + 1
   local key, queue, verb, id, terms = KEYS[2 * i], KEYS[2 * i + 1], ARGV[3 * i - 2], ARGV[3 * i - 1], ARGV[3 * i]

@@ -33,11 +33,12 @@ local function on_hash(...)
   end
 end
 
-local function add_hold(key, id, terms, mode, milliseconds)
+-- With a new token, unless one is given.
+local function add_hold(key, id, terms, mode, milliseconds, token)
   if mode == 'write' then
-    return add_exclusive_hold(key, id, terms, milliseconds)
+    return add_exclusive_hold(key, id, terms, milliseconds, token)
   end
-  local token = next_token()
+  token = token or next_token()
   local details = decimal(token) .. ' ' .. terms
   if mode == 'read' then
     call('SET', lease_key(key, id), details, 'PX', milliseconds)
@@ -182,6 +183,10 @@ end
 local function wake_fair_waiter(tag)
   local first = try('LINDEX', 'redisson_lock_queue:' .. tag, '0')
   if type(first) == 'string' then
-    try('PUBLISH', 'redisson_lock__channel:' .. tag .. ':' .. first, '0')
+    local channel = 'redisson_lock__channel:' .. tag .. ':' .. first
+    try('PUBLISH', channel, '0')
+    if slot_tag then
+      try('SPUBLISH', channel, '0')
+    end
   end
 end

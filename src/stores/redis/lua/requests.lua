@@ -65,6 +65,12 @@ local function withdraw(key, queue, id, terms, mode)
   return status
 end
 
+-- For a slot that migrates, where only the main key can be relied on.
+local function keep(key, id, mode, lease)
+  local token = find_hold(key, id, mode, lease)
+  return token and HELD or ABSENT, token or 0
+end
+
 local function inspect(key)
   local holders = holders_of(key)
   if holders and holders.kind == 'data' then
@@ -88,6 +94,14 @@ for i = served + 1, requests do
     done, status, value = pcall(write_record, key, queue, id, terms)
   elseif verb == 'fenced_read' or verb == 'fenced_write' then
     done, status, value = pcall(pass_fence, key, queue, id, terms, verb == 'fenced_write')
+  elseif verb == 'keep' then
+    done, status, value = pcall(keep, key, id, mode, lease)
+  elseif verb == 'vote' then
+    done, status, value = pcall(vote, key, id, terms, mode, lease)
+  elseif verb == 'confirm' or verb == 'refill' then
+    done, status, value = pcall(confirm, key, id, terms, verb == 'refill')
+  elseif verb == 'undo' then
+    done, status = pcall(undo, key, id, mode)
   else
     done, status, value = pcall(enter, verb, key, queue, id, terms, mode, lease)
   end

@@ -1,4 +1,4 @@
-#include "cli/duration.hpp"
+#include "base/duration.hpp"
 
 #include <algorithm>
 #include <array>
@@ -7,10 +7,9 @@
 
 #include "base/text.hpp"
 
-namespace dlock::cli {
+namespace dlock::detail {
 namespace {
 
-using detail::trim;
 using std::chrono::milliseconds;
 
 struct Unit {
@@ -44,7 +43,7 @@ std::optional<double> to_number(std::string_view digits) {
 
 std::optional<milliseconds> parse_duration(std::string_view text) {
   constexpr std::string_view digits = "0123456789.";
-  std::string spelt = detail::lower_case(trim(text));
+  std::string spelt = lower_case(trim(text));
   if (spelt.find_first_not_of(digits) == std::string::npos) spelt += 's';
 
   std::chrono::duration<double, std::milli> total{};
@@ -54,7 +53,7 @@ std::optional<milliseconds> parse_duration(std::string_view text) {
     const auto number = to_number(take(rest, digits));
     const std::string_view word = take(rest, "abcdefghijklmnopqrstuvwxyz");
     unit = std::find_if(unit, units.end(), [word](const Unit& candidate) {
-      return std::ranges::count(detail::split(candidate.spellings, ' '), word) > 0;
+      return std::ranges::count(split(candidate.spellings, ' '), word) > 0;
     });
     if (!number || unit == units.end()) return std::nullopt;
     total += *number * unit->size;
@@ -64,4 +63,4 @@ std::optional<milliseconds> parse_duration(std::string_view text) {
   return std::chrono::ceil<milliseconds>(std::chrono::round<std::chrono::microseconds>(total));
 }
 
-}  // namespace dlock::cli
+}  // namespace dlock::detail

@@ -1,0 +1,58 @@
+#include "stores/redis/info.hpp"
+
+#include <fmt/core.h>
+
+#include "base/text.hpp"
+
+namespace dlock::detail::redis {
+
+Info::Info(std::string_view text) {
+  for (std::string_view line : split(text, '\n')) {
+    const std::string_view key = take_until(line, ':');
+    const std::string_view value = trim(line);
+    if (key == "redis_mode" || key == "server_mode") mode = value;
+    if (key == "run_id") run_id = value;
+    if (key == "maxmemory_policy") eviction_policy = value;
+    if (key == "role") is_replica = value != "master";
+    if (key == "master_host") primary = value;
+    if (key == "master_port") primary.append(":").append(value);
+    if (key == "repl_backlog_active") had_replica = value == "1";
+    // One that is still being filled can confirm nothing.
+    if (key.starts_with("slave") && value.find("state=online") != std::string_view::npos) {
+      has_replica = true;
+    }
+    if (key == "uptime_in_seconds") {
+      // It is the difference of two times that were each rounded down.
+      const std::int64_t seconds = to_integer<std::int32_t>(value).value_or(0);
+      uptime = std::chrono::seconds(std::max<std::int64_t>(seconds - 1, 0));
+    }
+  }
+}
+
+std::optional<Failure> Info::misfit(const Endpoint& server, const Settings& settings) const {
+  const std::string_view scheme = settings.login.tls ? "rediss" : "redis";
+  const bool redlock = settings.form == Form::redlock;
+  std::string_view what;
+  std::string cure;
+  if (mode == "sentinel") {
+    what = "a sentinel";
+    cure = fmt::format("use {}+sentinel://{}/MASTER", scheme, server.text());
+  } else if (mode == "cluster" && settings.form != Form::cluster) {
+    what = "a node of a Cluster";
+    cure = fmt::format("use {}+cluster://{}", scheme, server.text());
+  } else if (is_replica) {
+    what = "a replica";
+    cure = fmt::format("use its primary, {0}://{1}, or {0}+sentinel:// to follow failovers", scheme,
+                       printable(primary));
+  } else {
+    return std::nullopt;
+  }
+  if (redlock) cure = "list only independent primaries";
+  const bool passing = is_replica && !redlock && settings.form != Form::single;
+  if (passing) cure = "wait until the failover is over";
+  return Failure{.kind = passing ? Failure::Kind::unreachable : Failure::Kind::refused,
+                 .code = passing ? Errc::unavailable : Errc::store_refused,
+                 .message = fmt::format("Redis at {} is {}; {}", server.text(), what, cure)};
+}
+
+}  // namespace dlock::detail::redis

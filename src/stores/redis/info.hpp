@@ -1,0 +1,30 @@
+// What a server's reply to INFO means for a lock.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "core/store.hpp"
+#include "stores/redis/settings.hpp"
+
+namespace dlock::detail::redis {
+
+/// A field that the reply lacks is empty.
+struct Info {
+  Info() = default;
+  explicit Info(std::string_view text);
+
+  /// Why `server` is not what a URL of this form names, if it is not.
+  [[nodiscard]] std::optional<Failure> misfit(const Endpoint& server,
+                                              const Settings& settings) const;
+
+  std::string mode, run_id, eviction_policy;
+  std::optional<Duration> uptime;  ///< It has been up for this long at least.
+  bool is_replica = false;
+  std::string primary;  ///< If it is a replica.
+  bool has_replica = false;
+  bool had_replica = false;  ///< Or was one.
+};
+
+}  // namespace dlock::detail::redis

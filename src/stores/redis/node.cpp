@@ -1,0 +1,331 @@
+#include "stores/redis/node.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "base/text.hpp"
+
+namespace dlock::detail::redis {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// With this many calls unanswered, further requests gather into the next. Fewer would make a
+/// release that nobody awaits delay the acquisition behind it.
+constexpr std::size_t most_calls_in_flight = 3;
+/// Different slots cannot gather.
+constexpr std::size_t most_sharded_calls_in_flight = 512;
+
+/// How long calls take extra care after one was refused. That is far longer than the core takes to
+/// repeat them.
+constexpr auto wary_for = 1s;
+/// How old the knowledge of a primary's replicas may be when a call relies on it.
+constexpr auto replication_period = 1s;
+
+/// Whether someone may come to rely on what it writes.
+bool makes_promise(Verb verb) {
+  return creates(verb) || verb == Verb::renew || verb == Verb::write_record || is_fenced(verb);
+}
+
+bool is_promise(const Order& order, const Verdict& verdict) {
+  const Status status = verdict.answer.status;
+  return makes_promise(order.request.verb) && (status == Status::held || status == Status::done);
+}
+
+}  // namespace
+
+Node::Node(const StoreContext& context, const Settings& settings, Protocol& protocol, Owner& owner)
+    : context_(&context),
+      settings_(&settings),
+      protocol_(&protocol),
+      owner_(&owner),
+      connection_(context, settings.login, *this) {}
+
+void Node::aim(const Endpoint& server) {
+  const Endpoint earlier = std::exchange(server_, server);
+  if (earlier.port == 0 || earlier == server) return;
+  drop({.message = fmt::format("Redis at {} has been replaced by that at {}", earlier.text(),
+                               server.text())});
+}
+
+void Node::open() {
+  connection_.open(server_);
+}
+
+std::int64_t Node::replicas() const {
+  return settings_->replicas.value_or(has_replica_ ? 1 : 0);
+}
+
+void Node::warn(std::string message) const {
+  context_->listener->on_warning({}, std::move(message));
+}
+
+// Sending
+
+void Node::add(Due::Kind kind, std::string_view commands) {
+  output_ += commands;
+  output_due_.push_back({.kind = kind, .call = calls_made_, .replicas = replicas()});
+}
+
+void Node::send() {
+  if (output_.empty()) return;
+  connection_.send(output_);
+  due_.insert(due_.end(), output_due_.begin(), output_due_.end());
+  output_.clear();
+  output_due_.clear();
+}
+
+void Node::flush() {
+  if (submitted_.empty()) return;
+  open();
+  const std::size_t most = settings_->sharded ? most_sharded_calls_in_flight : most_calls_in_flight;
+  if (!vetted_ || calls_.size() >= most) return;
+  const Instant now = BootClock::now();
+  if (now >= ask_replication_at_) {
+    ask_replication_at_ = now + replication_period;
+    add(Due::Kind::replication, command({"INFO", "replication"}));
+  }
+  bool promises = false;
+  while (!submitted_.empty() && calls_.size() < most) {
+    add_call(now);
+    promises = promises || std::ranges::any_of(calls_.back().orders, [](const Order& order) {
+                 return makes_promise(order.request.verb);
+               });
+  }
+  if (promises && replicas() > 0) add_wait();
+  send();
+}
+
+void Node::add_call(Instant now) {
+  const Order& first = submitted_.front();
+  const std::size_t room = now < merge_from_ || first.variant == Variant::keep ? 1 : largest_batch;
+  auto end = submitted_.begin();
+  for (std::size_t weight = 0; weight < room && end != submitted_.end(); ++end) {
+    if (weight > 0 && (end->slot != first.slot || end->variant == Variant::keep)) break;
+    weight += weight_of(end->request.verb);
+  }
+  if (first.asking) add(Due::Kind::asking, command({"ASKING"}));
+  calls_.push_back(
+      {.number = ++calls_made_,
+       .sent_at = now,
+       .orders = {std::make_move_iterator(submitted_.begin()), std::make_move_iterator(end)}});
+  submitted_.erase(submitted_.begin(), end);
+  const bool with_source = !std::exchange(script_sent_, true) || now < send_script_until_;
+  add(Due::Kind::call, protocol_->encode(calls_.back().orders, with_source));
+}
+
+/// It covers all that this connection has written, and nothing else.
+void Node::add_wait() {
+  // It must end before the connection is taken for dead.
+  const auto timeout =
+      std::chrono::ceil<std::chrono::milliseconds>(context_->timing.silence_limit() * 3 / 5);
+  add(Due::Kind::wait,
+      command({"WAIT", std::to_string(replicas()), std::to_string(timeout.count())}));
+  waited_for_ = calls_made_;
+}
+
+// Replies
+
+void Node::on_ready() {
+  script_sent_ = false;
+  add(Due::Kind::greeting, command({"INFO"}));
+  send();
+}
+
+void Node::on_reply(Reply reply) {
+  if (reply.is_error() && bars_connection(reply.text())) {
+    drop(explain_error(server_, reply.text()));
+    return;
+  }
+  if (due_.empty()) throw BadReply("a reply came that nobody asked for");
+  const Due due = due_.front();
+  due_.pop_front();
+  switch (due.kind) {
+    case Due::Kind::greeting:
+      on_greeting(reply);
+      break;
+    case Due::Kind::replication:
+      if (!reply.is_error()) on_replication(Info(reply.text()));
+      break;
+    case Due::Kind::asking:
+      break;  // If it was refused, the call is redirected.
+    case Due::Kind::call:
+      on_call(calls_.at(due.call - calls_.front().number), reply);
+      break;
+    case Due::Kind::wait:
+      on_wait(due, reply);
+      break;
+  }
+  deliver();
+}
+
+void Node::on_greeting(Reply reply) {
+  Info info(reply.is_error() ? "" : reply.text());
+  const bool redlock = settings_->form == Form::redlock;
+  if (redlock ? !settings_->nodes_fsync && (!info.uptime || info.run_id.empty())
+              : !settings_->replicas && reply.is_error()) {
+    drop(explain_forbidden(server_, "INFO", reply.is_error() ? reply.text() : "no uptime",
+                           redlock ? "add ?fsync=always if every node has appendfsync always"
+                                   : "say with ?replicas=0 or more how many must confirm a lock"));
+    return;
+  }
+  const std::string earlier_policy = std::exchange(info_, std::move(info)).eviction_policy;
+  const std::string& policy = info_.eviction_policy;
+  vetted_ = true;
+  on_replication(info_);
+  if (!vetted_) return;
+  ever_vetted_ = true;
+  if (!settings_->replicas) ask_replication_at_ = BootClock::now() + replication_period;
+  if (!policy.empty() && policy != earlier_policy && policy != "noeviction") {
+    warn(
+        fmt::format("Redis at {} has maxmemory-policy {}, and so drops held locks when its memory "
+                    "is full; set it to noeviction, or keep locks on another server",
+                    server_.text(), printable(policy)));
+  }
+  owner_->on_ready(*this);
+}
+
+void Node::on_replication(const Info& info) {
+  if (auto misfit = info.misfit(server_, *settings_)) {
+    // A primary that has become a replica is a failover, and its name may soon lead elsewhere.
+    if (ever_vetted_ && settings_->form == Form::single) misfit->kind = Failure::Kind::unreachable;
+    drop(*std::move(misfit));
+    return;
+  }
+  has_replica_ = info.has_replica;
+  if (replicas() == 0) short_since_.reset();
+  const bool alone = !settings_->replicas && !has_replica_ &&
+                     (info.had_replica || settings_->form == Form::sentinel);
+  if (!std::exchange(warned_alone_, alone) && alone) {
+    warn(
+        fmt::format("Redis at {} is left with no replica, so a failover can now lose held locks; "
+                    "bring one back, or set ?replicas=1 to refuse locks meanwhile",
+                    server_.text()));
+  }
+}
+
+void Node::on_call(Call& call, Reply reply) {
+  if (reply.is_error()) {
+    on_call_failed(call, reply.text());
+    return;
+  }
+  // All are decoded before any is passed on, so that a bad reply fails its whole call.
+  if (reply.size() != 2 * call.orders.size()) throw BadReply("a reply has the wrong length");
+  std::vector<Verdict> verdicts;
+  verdicts.reserve(call.orders.size());
+  for (const Order& order : call.orders) {
+    Verdict& verdict =
+        verdicts.emplace_back(protocol_->decode(server_, reply, verdicts.size(), order));
+    Answer& answer = verdict.answer;
+    if (answer.failure && answer.failure->kind == Failure::Kind::unreachable) {
+      drop(*answer.failure);
+      return;
+    }
+    answer.safe_from = call.sent_at;
+    if (replicas() == 0) continue;
+    call.needs_replicas = call.needs_replicas || is_promise(order, verdict);
+    // It has found a hold that another connection wrote, which no WAIT here would cover.
+    if (order.request.verb == Verb::check) answer.token = {};
+  }
+  call.verdicts = std::move(verdicts);
+  if (call.needs_replicas && call.number > waited_for_) {
+    add_wait();
+    send();
+  }
+}
+
+void Node::on_call_failed(Call& call, std::string_view error) {
+  if (error.starts_with("NOSCRIPT")) {
+    // Behind a proxy, or where a first call is redirected, once is not enough.
+    if (settings_->sharded) send_script_until_ = BootClock::now() + wary_for;
+    drop({.message = "Redis forgot the lock script"});
+    return;
+  }
+  Verdict verdict = protocol_->explain(server_, error);
+  Failure failure = *verdict.answer.failure;
+  if (!verdict.redirect && failure.kind != Failure::Kind::refused) {
+    drop(std::move(failure));
+  } else if (!verdict.redirect && call.orders.size() > 1) {
+    // One forbidden key fails a whole call, and the error does not say whose it is.
+    merge_from_ = BootClock::now() + wary_for;
+    failure.kind = Failure::Kind::interrupted;
+    drop(std::move(failure));
+  } else {
+    failure.unsent = verdict.redirect && !error.starts_with("ERR");
+    verdict.answer = failed(std::move(failure));
+    call.verdicts.assign(call.orders.size(), verdict);
+    script_sent_ = false;  // This may have been the call that carried it.
+  }
+}
+
+void Node::on_wait(const Due& due, Reply reply) {
+  std::optional<Failure> failure;
+  if (reply.is_error()) {
+    failure = explain_forbidden(server_, "WAIT", reply.text(),
+                                "set ?replicas=0 and bear that a failover can lose held locks");
+    if (failure->kind != Failure::Kind::refused) {
+      drop(*std::move(failure));
+      return;
+    }
+  } else if (reply.integer() < due.replicas) {
+    // The first may be a hiccup, or a replica that has gone and is not asked for again.
+    if (!short_since_) short_since_ = calls_made_;
+    const bool again = due.call > *short_since_ && replicas() > 0;
+    failure = {.kind = again ? Failure::Kind::refused : Failure::Kind::interrupted,
+               .message = fmt::format("{} of the {} replicas that must confirm it did so for Redis "
+                                      "at {}; bring replication back, or lower ?replicas=",
+                                      reply.integer(), due.replicas, server_.text())};
+    if (!settings_->replicas) {
+      add(Due::Kind::replication, command({"INFO", "replication"}));
+      send();
+    }
+  }
+  if (!failure) short_since_.reset();
+  for (Call& call : calls_) {
+    if (call.number > due.call) break;
+    if (!std::exchange(call.needs_replicas, false) || !failure) continue;
+    for (std::size_t i = 0; i < call.orders.size(); ++i) {
+      if (is_promise(call.orders[i], call.verdicts[i]))
+        call.verdicts[i] = {.answer = failed(*failure)};
+    }
+  }
+}
+
+void Node::deliver() {
+  while (!calls_.empty() && !calls_.front().verdicts.empty() && !calls_.front().needs_replicas) {
+    Call call = std::move(calls_.front());
+    calls_.pop_front();
+    for (std::size_t i = 0; i < call.orders.size(); ++i) {
+      owner_->on_verdict(*this, std::move(call.orders[i]), std::move(call.verdicts[i]));
+    }
+  }
+}
+
+void Node::drop(Failure failure) {
+  connection_.close();
+  on_closed(std::move(failure));
+}
+
+void Node::on_closed(Failure failure) {
+  // The sentinels or the Cluster may know of a successor by the time that the request is repeated.
+  const bool replaceable = settings_->form == Form::sentinel || settings_->form == Form::cluster;
+  if (replaceable && failure.kind == Failure::Kind::unreachable)
+    failure.kind = Failure::Kind::interrupted;
+  vetted_ = false;
+  short_since_.reset();
+  due_.clear();
+  std::deque<Call> sent = std::exchange(calls_, {});
+  std::deque<Order> unsent = std::exchange(submitted_, {});
+  owner_->on_down(*this, failure);
+  const Verdict in_doubt{.answer = failed(failure)};
+  for (Call& call : sent) {
+    for (Order& order : call.orders) owner_->on_verdict(*this, std::move(order), in_doubt);
+  }
+  failure.unsent = true;
+  const Verdict not_tried{.answer = failed(std::move(failure))};
+  for (Order& order : unsent) owner_->on_verdict(*this, std::move(order), not_tried);
+}
+
+}  // namespace dlock::detail::redis

@@ -1,0 +1,115 @@
+#pragma once
+
+#include <deque>
+#include <vector>
+
+#include "stores/redis/connection.hpp"
+#include "stores/redis/info.hpp"
+#include "stores/redis/protocol.hpp"
+
+namespace dlock::detail::redis {
+
+/// One primary. It sends orders down one connection, merged into calls of the script, and lets
+/// nothing count that too few replicas have confirmed.
+class Node final : private Connection::Handler {
+ public:
+  class Owner {
+   public:
+    virtual ~Owner() = default;
+    /// Exactly one for each order, in their order.
+    virtual void on_verdict(Node& node, Order order, Verdict verdict) = 0;
+    virtual void on_ready(Node& /*node*/) {}
+    /// The connection has failed. The orders' verdicts follow.
+    virtual void on_down(Node& /*node*/, const Failure& /*failure*/) {}
+  };
+
+  /// By weight_of(). A script blocks the server, and one of this size does so for about 1 ms.
+  static constexpr std::size_t largest_batch = 128;
+
+  /// All four outlive it.
+  Node(const StoreContext& context, const Settings& settings, Protocol& protocol, Owner& owner);
+
+  /// Comes first. Later, it fails all orders for the earlier server.
+  void aim(const Endpoint& server);
+  [[nodiscard]] const Endpoint& server() const { return server_; }
+
+  void submit(Order order) { submitted_.push_back(std::move(order)); }
+  /// Connects if there are orders, and sends as many as may be under way.
+  void flush();
+  void open();
+  /// Closes the connection and fails every order, so that none overtakes an earlier one's repeat.
+  void drop(Failure failure);
+
+  /// Whether it is connected to what the URL names.
+  [[nodiscard]] bool ready() const { return vetted_; }
+  [[nodiscard]] bool idle() const { return submitted_.empty() && calls_.empty(); }
+  /// As of the latest connection.
+  [[nodiscard]] const Info& info() const { return info_; }
+  /// How many must confirm a write.
+  [[nodiscard]] std::int64_t replicas() const;
+
+ private:
+  struct Call {
+    std::uint64_t number = 0;
+    Instant sent_at;
+    std::vector<Order> orders;
+    std::vector<Verdict> verdicts{};  ///< Once it is answered.
+    bool needs_replicas = false;
+  };
+
+  /// A reply that the server owes.
+  struct Due {
+    enum class Kind : std::uint8_t { greeting, replication, asking, call, wait };
+
+    Kind kind = Kind::call;
+    std::uint64_t call = 0;     ///< The latest that had been made.
+    std::int64_t replicas = 0;  ///< For wait.
+  };
+
+  void on_ready() override;
+  void on_reply(Reply reply) override;
+  void on_closed(Failure failure) override;
+  [[nodiscard]] bool awaiting() const override { return !due_.empty(); }
+
+  void add(Due::Kind kind, std::string_view commands);
+  void add_call(Instant now);
+  void add_wait();
+  void send();
+
+  void on_greeting(Reply reply);
+  void on_replication(const Info& info);
+  void on_call(Call& call, Reply reply);
+  void on_call_failed(Call& call, std::string_view error);
+  void on_wait(const Due& due, Reply reply);
+  void deliver();
+  void warn(std::string message) const;
+
+  const StoreContext* context_;
+  const Settings* settings_;
+  Protocol* protocol_;
+  Owner* owner_;
+  Endpoint server_;
+  Connection connection_;
+
+  std::deque<Order> submitted_;
+  std::deque<Call> calls_;
+  std::deque<Due> due_;
+  std::string output_;
+  std::vector<Due> output_due_;
+  std::uint64_t calls_made_ = 0;
+  std::uint64_t waited_for_ = 0;  // The latest call that a WAIT has followed.
+  std::optional<std::uint64_t>
+      short_since_;  // The latest call made when WAITs began to fall short.
+
+  Info info_;
+  Instant ask_replication_at_ = never;
+  Instant merge_from_{};
+  Instant send_script_until_{};
+  bool script_sent_ = false;
+  bool vetted_ = false;
+  bool ever_vetted_ = false;
+  bool has_replica_ = false;
+  bool warned_alone_ = false;
+};
+
+}  // namespace dlock::detail::redis

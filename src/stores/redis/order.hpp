@@ -1,0 +1,45 @@
+// What goes to one server, and what comes back.
+#pragma once
+
+#include <optional>
+
+#include "core/store.hpp"
+#include "stores/redis/errors.hpp"
+
+namespace dlock::detail::redis {
+
+/// What the script is to do in place of a request's verb.
+enum class Variant : std::uint8_t {
+  plain,
+  keep,     ///< For renew: extend a hold, touching the main key only. `absent` proves nothing.
+  vote,     ///< For attempt: take the name with no token yet, and propose one.
+  confirm,  ///< For renew: extend a hold, and give it Order::token.
+  refill,   ///< As confirm, but take the name again if it is to be had.
+  undo      ///< For withdraw: wake nobody.
+};
+
+struct Order {
+  Request request;
+  Variant variant = Variant::plain;
+  Token token{};
+  /// Only neighbours of one slot share a call. 0 for all, unless the keys are sharded.
+  unsigned slot = 0;
+  bool asking = false;       ///< It follows an ASK.
+  std::uint64_t ballot = 0;  ///< For its sender.
+};
+
+/// How a waiter can learn that those in its way are gone.
+enum class Blocker : std::uint8_t {
+  ours,   ///< A dlock client hands the lock over.
+  peer,   ///< Perhaps Redisson's read-write lock, which publishes its release.
+  silent  ///< Another library's lock, which may go without a word.
+};
+
+struct Verdict {
+  Answer answer;  ///< Without its check_at.
+  Blocker blocker = Blocker::ours;
+  Duration blocked_for = for_ever;     ///< Until a holder expires, unless it is renewed.
+  std::optional<Redirect> redirect{};  ///< If it has failed for that.
+};
+
+}  // namespace dlock::detail::redis

@@ -1,0 +1,77 @@
+// One primary, named by the URL or by sentinels.
+#include "stores/redis/node.hpp"
+#include "stores/redis/redis_store.hpp"
+#include "stores/redis/sentinels.hpp"
+#include "stores/redis/subscriber.hpp"
+
+namespace dlock::detail::redis {
+namespace {
+
+using namespace std::chrono_literals;
+
+class PrimaryStore final : public Store, private Node::Owner {
+ public:
+  PrimaryStore(Settings settings, StoreContext context)
+      : context_(std::move(context)),
+        settings_(std::move(settings)),
+        protocol_(context_, settings_),
+        node_(context_, settings_, protocol_, *this),
+        // With sentinels, it may have come from a primary that was just deposed.
+        subscriber_(context_, settings_, [this] { return !sentinels_ && node_.replicas() == 0; }) {
+    if (settings_.form == Form::sentinel) {
+      sentinels_.emplace(context_, settings_, [this] { follow(*sentinels_); });
+    } else {
+      node_.aim(settings_.servers.front());
+    }
+  }
+
+  void submit(Request request) override { node_.submit({.request = std::move(request)}); }
+
+  void flush() override {
+    if (node_.idle()) return;
+    if (sentinels_) {
+      const bool known = sentinels_->primary().has_value();
+      const bool asking = sentinels_->refresh(known ? 1000ms : 50ms);
+      if (!known && !asking) follow(*sentinels_);
+      if (!known) return;
+    }
+    node_.flush();
+  }
+
+ private:
+  void follow(const Sentinels& sentinels) {
+    if (const std::optional<Endpoint> primary = sentinels.primary()) {
+      if (*primary == node_.server()) return;
+      const bool first = node_.server().port == 0;
+      subscriber_.leave();
+      node_.aim(*primary);
+      if (!first) context_.listener->on_doubt(Doubt::all_claims);
+    } else if (auto failure = sentinels.failure(); failure && !node_.idle()) {
+      node_.drop(*std::move(failure));
+    }
+  }
+
+  void on_down(Node& /*node*/, const Failure& /*failure*/) override {
+    if (sentinels_) sentinels_->refresh(100ms);
+  }
+
+  void on_verdict(Node& node, Order order, Verdict verdict) override {
+    subscriber_.set_check(node.server(), order.request, verdict);
+    context_.listener->on_answer(order.request, std::move(verdict.answer));
+  }
+
+  StoreContext context_;
+  Settings settings_;
+  Protocol protocol_;
+  Node node_;
+  std::optional<Sentinels> sentinels_;
+  Subscriber subscriber_;
+};
+
+}  // namespace
+
+std::unique_ptr<Store> open_primary(Settings settings, const StoreContext& context) {
+  return std::make_unique<PrimaryStore>(std::move(settings), context);
+}
+
+}  // namespace dlock::detail::redis

@@ -1,0 +1,201 @@
+#include "stores/redis/sentinels.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <deque>
+#include <utility>
+
+#include "base/text.hpp"
+#include "stores/redis/connection.hpp"
+#include "stores/redis/errors.hpp"
+
+namespace dlock::detail::redis {
+
+/// One connection, which listens for announcements except while it asks.
+class Sentinels::Sentinel final : private Connection::Handler {
+ public:
+  Sentinel(const StoreContext& context, Sentinels& all, Endpoint server)
+      : all_(&all),
+        server_(std::move(server)),
+        connection_(context, all.settings_->sentinel_login, *this) {}
+
+  bool refresh(Instant now, Duration age) {
+    if (opening_ || awaiting()) return true;
+    if (now - asked_at_ < age) return false;
+    asked_at_ = now;
+    opening_ = !connection_.ready();
+    opening_ ? connection_.open(server_) : ask();
+    return true;
+  }
+
+  std::optional<View> view;        ///< While it is connected.
+  std::optional<Failure> failure;  ///< Otherwise, once it has been tried.
+
+ private:
+  enum class Due : std::uint8_t { other, state, address };
+
+  static constexpr std::array<std::string_view, 4> channels = {"+failover-state-send-slaveof-noone",
+                                                               "+promoted-slave", "+switch-master",
+                                                               "-failover-abort-slave-timeout"};
+
+  void ask() {
+    std::string commands;
+    std::vector<Due> due;
+    const auto add = [&](Due kind, std::initializer_list<std::string_view> words) {
+      commands += command(words);
+      due.push_back(kind);
+    };
+    for (const std::string_view channel : channels) add(Due::other, {"UNSUBSCRIBE", channel});
+    // The first gives the old address until a failover has ended, but already the new epoch.
+    add(Due::state, {"SENTINEL", "MASTER", all_->settings_->master});
+    add(Due::address, {"SENTINEL", "GET-MASTER-ADDR-BY-NAME", all_->settings_->master});
+    // If these are forbidden, refresh() still finds out.
+    for (const std::string_view channel : channels) add(Due::other, {"SUBSCRIBE", channel});
+    connection_.send(commands);
+    due_.insert(due_.end(), due.begin(), due.end());
+  }
+
+  void on_ready() override {
+    opening_ = false;
+    ask();
+  }
+
+  [[nodiscard]] bool awaiting() const override { return !due_.empty(); }
+
+  void on_reply(Reply reply) override {
+    if (reply.is_array() && reply.size() == 3 && reply[0].text() == "message") {
+      if (reply[2].text().find(all_->settings_->master) != std::string_view::npos) ask();
+      return;
+    }
+    if (due_.empty()) throw BadReply("a reply came that nobody asked for");
+    const Due due = due_.front();
+    due_.pop_front();
+    if (due == Due::other) return;
+    if (reply.is_error()) {
+      connection_.close();
+      on_closed(explain(reply.text()));
+    } else if (due == Due::state) {
+      read_state(reply);
+    } else {
+      next_.primary = endpoint_from(server_, reply[0].text(),
+                                    to_integer<std::uint16_t>(reply[1].text()).value_or(0));
+      view = next_;
+      failure.reset();
+      all_->weigh();
+    }
+  }
+
+  void read_state(Reply fields) {
+    next_ = {};
+    for (std::size_t i = 0; i + 1 < fields.size(); i += 2) {
+      const std::string_view key = fields[i].text();
+      if (key == "config-epoch") {
+        next_.epoch = to_integer<std::uint64_t>(fields[i + 1].text()).value_or(0);
+      } else if (key == "failover-state") {
+        const std::string_view state = fields[i + 1].text();
+        next_.promoting = state == "send_slaveof_noone" || state == "wait_promotion";
+      }
+    }
+  }
+
+  [[nodiscard]] Failure explain(std::string_view error) const {
+    Failure explained = explain_error(server_, error);
+    std::string cure;
+    if (error.starts_with("NOAUTH") || error.starts_with("NOPERM")) {
+      cure = "give the sentinels' own login as ?sentinel_user= and ?sentinel_password_file=";
+    } else if (error.find("No such master") != std::string_view::npos) {
+      cure = fmt::format("it knows no {}, so take the name from SENTINEL MASTERS",
+                         quote(all_->settings_->master));
+    } else if (error.find("unknown command") != std::string_view::npos) {
+      cure = "it is no sentinel, so list the sentinels' ports, or use redis://";
+    } else {
+      return explained;
+    }
+    explained.message = fmt::format("{} answered {}; {}", server_.text(), quote(error), cure);
+    return explained;
+  }
+
+  void on_closed(Failure why) override {
+    opening_ = false;
+    due_.clear();
+    view.reset();
+    failure = std::move(why);
+    all_->weigh();
+  }
+
+  Sentinels* all_;
+  Endpoint server_;
+  Connection connection_;
+  std::deque<Due> due_;
+  View next_;
+  Instant asked_at_{};
+  bool opening_ = false;
+};
+
+Sentinels::Sentinels(const StoreContext& context, const Settings& settings,
+                     std::function<void()> on_news)
+    : settings_(&settings), on_news_(std::move(on_news)) {
+  for (const Endpoint& server : settings.servers) {
+    all_.push_back(std::make_unique<Sentinel>(context, *this, server));
+  }
+}
+
+Sentinels::~Sentinels() = default;
+
+bool Sentinels::refresh(Duration age) {
+  const Instant now = BootClock::now();
+  bool asking = false;
+  for (const auto& sentinel : all_) asking = sentinel->refresh(now, age) || asking;
+  return asking;
+}
+
+void Sentinels::weigh() {
+  std::optional<View> newest;
+  std::size_t views = 0;
+  std::size_t tried = 0;
+  for (const auto& sentinel : all_) {
+    const std::optional<View>& view = sentinel->view;
+    if (view || sentinel->failure) ++tried;
+    if (!view) continue;
+    ++views;
+    if (!newest || view->epoch > newest->epoch) newest = view;
+  }
+  // One sentinel may be cut off together with an old primary. And epochs go back only if the
+  // sentinels were set up anew.
+  if (newest && (believed_ ? newest->epoch > believed_->epoch || views == all_.size()
+                           : 2 * views >= all_.size() || tried == all_.size())) {
+    believed_ = newest;
+  }
+  on_news_();
+}
+
+bool Sentinels::promoting() const {
+  return believed_ && std::ranges::any_of(all_, [this](const auto& sentinel) {
+           const std::optional<View>& view = sentinel->view;
+           return view && view->promoting && view->epoch >= believed_->epoch;
+         });
+}
+
+std::optional<Endpoint> Sentinels::primary() const {
+  // The old primary goes on taking writes, and has just lost the replica that would confirm them.
+  if (!believed_ || promoting()) return std::nullopt;
+  return believed_->primary;
+}
+
+std::optional<Failure> Sentinels::failure() const {
+  if (promoting()) {
+    return Failure{.message = fmt::format("the sentinels are promoting a replica of {}; try again",
+                                          quote(settings_->master))};
+  }
+  std::optional<Failure> telling;
+  for (const auto& sentinel : all_) {
+    const std::optional<Failure>& failure = sentinel->failure;
+    if (believed_ || !failure) return std::nullopt;
+    if (!telling || failure->kind == Failure::Kind::refused) telling = failure;
+  }
+  return telling;
+}
+
+}  // namespace dlock::detail::redis

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "core/store_context.hpp"
+#include "stores/redis/settings.hpp"
+
+namespace dlock::detail::redis {
+
+/// Knows which server is the primary. It asks every sentinel, believes the newest word, and asks
+/// again as soon as one announces a failover. It lives on the loop.
+class Sentinels {
+ public:
+  /// `on_news` is called after each answer and each failure. The first two outlive it.
+  Sentinels(const StoreContext& context, const Settings& settings, std::function<void()> on_news);
+  Sentinels(const Sentinels&) = delete;
+  Sentinels& operator=(const Sentinels&) = delete;
+  ~Sentinels();
+
+  /// Asks those that were last asked longer ago than this. Returns whether answers are to come.
+  bool refresh(Duration age);
+
+  /// None until enough have answered, and while a replica is being promoted.
+  [[nodiscard]] std::optional<Endpoint> primary() const;
+  /// Why there is none, unless answers are still to come.
+  [[nodiscard]] std::optional<Failure> failure() const;
+
+ private:
+  class Sentinel;
+
+  struct View {
+    Endpoint primary{};
+    std::uint64_t epoch = 0;  ///< Rises with each failover.
+    bool promoting = false;
+  };
+
+  void weigh();
+  [[nodiscard]] bool promoting() const;
+
+  const Settings* settings_;
+  std::function<void()> on_news_;
+  std::vector<std::unique_ptr<Sentinel>> all_;
+  std::optional<View> believed_;
+};
+
+}  // namespace dlock::detail::redis

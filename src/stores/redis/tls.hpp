@@ -1,0 +1,48 @@
+#pragma once
+
+#include <asio/ip/tcp.hpp>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "core/store.hpp"
+#include "core/url.hpp"
+
+namespace dlock::detail::redis {
+
+/// TLS over a connected socket, which outlives it. It outlives its calls.
+class TlsStream {
+ public:
+  using Done = std::function<void(std::error_code, std::size_t bytes)>;
+
+  virtual ~TlsStream() = default;
+  virtual void handshake(Done done) = 0;
+  virtual void read_some(asio::mutable_buffer buffer, Done done) = 0;
+  virtual void write(asio::const_buffer buffer, Done done) = 0;
+
+  /// If `error` is one side's refusal of the other's certificate, what to say of it.
+  virtual std::optional<Failure> explain(std::error_code error, const Endpoint& server) = 0;
+};
+
+/// Whom a client trusts, and how it proves itself.
+class Tls {
+ public:
+  /// `name`, if given, is what certificates must bear in place of their host. Throws
+  /// Errc::invalid_argument.
+  Tls(const TlsFiles& files, std::string name, bool verify);
+  Tls(const Tls&) = delete;
+  Tls& operator=(const Tls&) = delete;
+  ~Tls();
+
+  /// Throws std::system_error.
+  std::unique_ptr<TlsStream> wrap(asio::ip::tcp::socket& socket, const std::string& host);
+
+ private:
+  struct Context;
+
+  std::unique_ptr<Context> context_;
+  std::string name_;
+};
+
+}  // namespace dlock::detail::redis

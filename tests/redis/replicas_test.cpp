@@ -1,0 +1,134 @@
+// A primary whose replica must confirm what it grants.
+#include <csignal>
+
+#include "support/contention.hpp"
+#include "support/faults.hpp"
+#include "support/proxy.hpp"
+#include "support/redis_groups.hpp"
+#include "support/redis_test.hpp"
+
+namespace dlock::test {
+namespace {
+
+class RedisReplicasTest : public RedisTest {
+ protected:
+  RedisReplicasTest() { await_replicas(server); }
+
+  Proxy link{server.port()};
+  RedisServer replica{{"--replicaof", "127.0.0.1", std::to_string(link.port())}};
+  std::string strict = server.url() + "?replicas=1";
+};
+
+TEST_F(RedisReplicasTest, WhileReplicationIsCutNothingIsGrantedAndNothingIsLeft) {
+  link.set(Proxy::State::cut);
+  for (const std::string& url : {strict, server.url()}) {
+    const Actor alice(url, long_lease);
+    const Error error = error_of([&] { static_cast<void>(alice.take("job")); });
+    EXPECT_EQ(error.code(), Errc::unavailable);
+    EXPECT_MENTIONS(error, "0 of the 1 replicas");
+    EXPECT_TRUE(eventually([&] { return redis({"EXISTS", "job"}) == "0"; }));
+    EXPECT_EQ(error_of([&] { static_cast<void>(alice.try_take("job")); }).code(),
+              Errc::unavailable);
+    EXPECT_TRUE(alice.events.of(Event::Kind::granted).empty());
+  }
+  EXPECT_TRUE(Actor(server.url() + "?replicas=0", long_lease).take("job").held());
+}
+
+TEST_F(RedisReplicasTest, AHandOffOrARenewalThatNoReplicaConfirmedDoesNotCount) {
+  const Actor alice(strict, 4s);
+  const Actor bob(strict, long_lease);
+  const Guard kept = alice.take("kept");
+  Guard guard = alice.take("job");
+  Waiting waiting = bob.queue_for("job");
+  await_subscribers("dlock:*");
+  link.set(Proxy::State::cut);
+  guard.release();
+  EXPECT_MENTIONS(error_of([&] { waiting.get(); }), "0 of the 1 replicas");
+  const Event loss = alice.events.await(Event::Kind::lost);
+  EXPECT_EQ(loss.error, Errc::lease_expired);
+  EXPECT_EQ(loss.name, "kept");
+}
+
+TEST_F(RedisReplicasTest, AHandOffThatIsFoundByLookingIsConfirmedToo) {
+  Faults faults(strict);
+  faults.mute();
+  Guard guard = actor().take("job");
+  Waiting waiting = Actor(faults.connect(), long_lease).queue_for("job");
+  guard.release();
+  EXPECT_TRUE(waiting.get().held());
+  EXPECT_FALSE(faults.sent(detail::Verb::renew).empty());
+}
+
+TEST_F(RedisReplicasTest, APromotedReplicaHasEveryGrantAndGoesOnWithGreaterTokens) {
+  const Actor alice = actor();
+  const Guard guard = alice.take("job");
+  link.set(Proxy::State::cut);
+  EXPECT_EQ(error_of([&] { static_cast<void>(alice.take("other")); }).code(), Errc::unavailable);
+  replica.connect()({"REPLICAOF", "NO", "ONE"});
+  const Actor bob(replica.url(), long_lease);
+  EXPECT_FALSE(bob.try_take("job"));
+  EXPECT_GT(bob.take("other").token(), guard.token());
+  EXPECT_TRUE(contains(bob.events.await(Event::Kind::warning).message, "left with no replica"));
+}
+
+TEST_F(RedisReplicasTest, ByDefaultItCarriesOnAloneWithAWarningAndAsksAgainOnceItCan) {
+  const Actor alice = actor(6s);
+  Guard guard = alice.take("job");
+  replica.kill();
+  EXPECT_TRUE(alice.take("other").held());
+  EXPECT_TRUE(contains(alice.events.await(Event::Kind::warning).message, "?replicas=1"));
+  EXPECT_EQ(error_of([&] { static_cast<void>(Actor(strict, 30s).take("free")); }).code(),
+            Errc::unavailable);
+
+  replica.start();
+  await_replicas(server);
+  const std::int64_t waits = redis.info("cmdstat_wait:calls=");
+  EXPECT_TRUE(eventually([&] { return redis.info("cmdstat_wait:calls=") > waits; }));
+  EXPECT_EQ(guard.release(), Release::held);
+}
+
+TEST_F(RedisReplicasTest, ABatchTakesOneWait) {
+  const Actor alice(strict, long_lease, {.reply_timeout = patience});
+  alice.take("warm").release();
+  const std::int64_t waits = redis.info("cmdstat_wait:calls=");
+  std::vector<Guard> guards(100);
+  std::atomic<int> done = 0;
+  replica.process().freeze();  // So that the requests gather.
+  for (int i = 0; i < 100; ++i) {
+    alice.client.mutex(std::to_string(i)).async_acquire([&, i](std::error_code, Guard guard) {
+      guards[i] = std::move(guard);
+      ++done;
+    });
+  }
+  replica.process().signal(SIGCONT);
+  await_progress("the grants", done, 100);
+  EXPECT_TRUE(std::ranges::all_of(guards, &Guard::held));
+  EXPECT_LT(redis.info("cmdstat_wait:calls=") - waits, 50);
+}
+
+TEST_F(RedisReplicasTest, AForbiddenCommandIsNamedWithTheOptionThatDoesWithoutIt) {
+  for (const auto& [command, option] :
+       {std::pair("WAIT", "?replicas=0"), {"INFO", "?replicas=0"}}) {
+    redis({"ACL", "SETUSER", "app", "on", ">pw", "~*", "+@all", std::string("-") + command});
+    const Error error = refusal_by(server.url("app:pw@"));
+    EXPECT_EQ(error.code(), Errc::access_denied);
+    EXPECT_MENTIONS(error, std::string("to ") + command + "; allow that command");
+    EXPECT_MENTIONS(error, option);
+    EXPECT_TRUE(Actor(server.url("app:pw@") + option, long_lease).try_take("job"));
+  }
+}
+
+TEST_F(RedisReplicasTest, APrimaryThatIsDemotedIsWaitedOutAndNeverWrittenTo) {
+  const Actor alice(server.url() + "?replicas=0", long_lease);
+  alice.take("job").release();
+  const Port nobody;
+  redis({"REPLICAOF", "127.0.0.1", std::to_string(nobody.number())});
+  Waiting waiting(
+      [&](const std::stop_token& stop) { return alice.client.mutex("job").acquire(stop); });
+  EXPECT_TRUE(contains(alice.events.await(Event::Kind::retrying).message, "READONLY"));
+  redis({"REPLICAOF", "NO", "ONE"});
+  EXPECT_TRUE(waiting.get().held());
+}
+
+}  // namespace
+}  // namespace dlock::test
