@@ -9,7 +9,7 @@
 #include <thread>
 
 #include "support/ensemble.hpp"
-#include "support/redis_server.hpp"
+#include "support/redis_groups.hpp"
 #include "support/sql_server.hpp"
 
 namespace dlock::bench {
@@ -128,6 +128,21 @@ Arena on_redis() {
   return {.contenders = std::move(all), .has_baseline = true, .pinnable = server->process().pid()};
 }
 
+/// Against itself: what a node that is dead or hung costs.
+Arena on_redlock() {
+  const auto with = [](std::string_view title, void (*harm)(test::RedisServer&)) {
+    const auto nodes = std::make_shared<test::RedlockNodes>();
+    harm((*nodes)[0]);
+    return Contender{.title = title,
+                     .connect = [nodes] { return with_dlock(nodes->trusting_url(), true); }};
+  };
+  return {
+      .contenders = {with("all up", [](test::RedisServer&) {}),
+                     with("one dead", [](test::RedisServer& node) { node.kill(); }),
+                     with("one hung", [](test::RedisServer& node) { node.process().freeze(); })},
+      .has_baseline = true};
+}
+
 template <class Server>
 Arena on_durable() {
   return {.contenders =
@@ -150,6 +165,7 @@ Arena on_sql() {
 
 std::vector<Store> stores() {
   return {{.title = "redis", .start = on_redis},
+          {.title = "redlock", .start = on_redlock},
           {.title = "zk", .start = on_durable<test::ZooKeeper>},
           {.title = "etcd", .start = on_durable<test::Etcd>},
           {.title = "postgres", .start = on_sql<test::SqlKind::postgres>},

@@ -74,7 +74,7 @@ int main(int argc, char** argv) {
     return 0;
   } catch (const std::logic_error&) {
     static_cast<void>(
-        std::fputs("usage: dlock_bench [SECONDS [ROUNDS [redis|zk|etcd|postgres|mariadb "
+        std::fputs("usage: dlock_bench [SECONDS [ROUNDS [redis|redlock|zk|etcd|postgres|mariadb "
                    "[solo|threads|hot]]]]\n",
                    stderr));
   } catch (const std::exception& error) {

@@ -90,19 +90,19 @@ add_dependencies(dlock_tests dlock_cli dlock_contender dlock_participant example
 target_compile_options(dlock_tests PRIVATE -O0)
 set_target_properties(dlock_tests dlock_test_support PROPERTIES UNITY_BUILD ON)
 
-# Each test is a process of its own, except on the stores whose servers are slow to start: there the
-# conformance suite runs in a few processes, each with one server.
-set(slow_stores tls sentinel cluster redlock zk etcd postgres pgbouncer mariadb)
+# What runs on each store is dealt to a few processes, which spares most starts of a server and of
+# this program. Every other test is a process of its own.
+set(stores mem file redis tls sentinel cluster redlock zk etcd postgres pgbouncer mariadb)
 set(shards 4)
 math(EXPR last_shard "${shards} - 1")
-foreach(store IN LISTS slow_stores)
+foreach(store IN LISTS stores)
   foreach(shard RANGE ${last_shard})
     add_test(NAME conformance.${store}.${shard} COMMAND dlock_tests --gtest_brief=1 --gtest_filter=*/${store})
     set_tests_properties(conformance.${store}.${shard} PROPERTIES TIMEOUT 900 COST 100
       ENVIRONMENT "GTEST_TOTAL_SHARDS=${shards};GTEST_SHARD_INDEX=${shard}")
   endforeach()
 endforeach()
-list(JOIN slow_stores ":*/" sharded)
+list(JOIN stores ":*/" sharded)
 gtest_discover_tests(dlock_tests TEST_FILTER "-*/${sharded}" NO_PRETTY_VALUES
   DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 180)
 

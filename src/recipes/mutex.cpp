@@ -2,9 +2,12 @@
 #include <fmt/core.h>
 
 #include <dlock/client.hpp>
+#include <thread>
+#include <utility>
 
 #include "base/text.hpp"
 #include "core/grant.hpp"
+#include "core/process.hpp"
 #include "recipes/lock_state.hpp"
 
 namespace dlock {
@@ -16,6 +19,26 @@ using detail::Gate;
 using detail::LockState;
 using detail::Mode;
 using detail::quote;
+
+/// What this thread's latest try_lock() left it with, if that was busy.
+///
+/// std::scoped_lock locks one mutex and tries the next; if that is busy, it unlocks the first and
+/// locks that one. As locks are handed over in turn, two threads can swap them for ever, in step.
+/// A pause at random between that unlock() and that lock() lets one of them get both.
+struct Retreat {
+  const LockState* from = nullptr;
+  Duration round_trip{};
+  bool unlocked = false;
+};
+
+thread_local Retreat retreat;
+
+void fall_out_of_step(const LockState& state) {
+  const Retreat last = std::exchange(retreat, {});
+  if (last.from != &state || !last.unlocked) return;
+  const Duration most = std::min<Duration>(6 * last.round_trip, std::chrono::milliseconds(250));
+  std::this_thread::sleep_for(Duration(detail::random_number() % (most.count() + 1)));
+}
 
 void reenter(const LockState& state, Gate::Stay& stay, bool reentrant) {
   if (!reentrant || stay.shared != (state.terms.mode == Mode::shared)) {
@@ -43,7 +66,9 @@ bool enter(const Lock& lock, Duration wait, bool reentrant) {
   }
   // The claim comes before the gate, so that the store's queue alone decides who is next.
   const bool shared = state.terms.mode == Mode::shared;
-  const detail::Instant deadline = detail::after(BootClock::now(), wait);
+  if (wait == detail::for_ever) fall_out_of_step(state);
+  const detail::Instant began = BootClock::now();
+  const detail::Instant deadline = detail::after(began, wait);
   while (auto guard = lock.try_acquire(wait)) {
     if (const Gate::Stay* const stay = gate.enter(*std::move(guard), shared, deadline)) {
       if (shared) state.pin(stay->guard);
@@ -52,6 +77,7 @@ bool enter(const Lock& lock, Duration wait, bool reentrant) {
     wait = detail::time_left(deadline);
     if (wait == Duration::zero()) break;
   }
+  retreat = {.from = &state, .round_trip = BootClock::now() - began};
   return false;
 }
 
@@ -70,6 +96,7 @@ void leave(const Lock& lock) {
   if (LockState::inherited(lock)) return;
   const LockState& state = LockState::of(lock);
   if (--own_stay(state, "unlock").depth == 0) state.gate().leave();
+  retreat.unlocked = true;
 }
 
 }  // namespace

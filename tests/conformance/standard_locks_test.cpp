@@ -26,6 +26,7 @@ TEST_P(StandardLocksTest, ScopedLockProtectsPlainMemoryInEitherOrder) {
     const std::jthread other(transfer, std::ref(to), std::ref(from));
   }
   EXPECT_EQ(moved, 100);
+  EXPECT_LT(alice.events.of(Event::Kind::busy).size(), 2000U) << "they kept swapping the two";
 }
 
 TEST_P(StandardLocksTest, TimedLocksGiveUpOrSucceed) {

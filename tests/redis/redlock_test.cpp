@@ -176,5 +176,25 @@ TEST_F(RedlockTest, AForbiddenInfoIsNamedWithTheOptionThatDoesWithoutIt) {
   EXPECT_TRUE(trusting().try_take("job"));
 }
 
+TEST_F(RedlockTest, AHoldOnABareMajorityOutlastsTheRestartOfOneOfThem) {
+  const std::string url = nodes.url() + "&max_lease=6s";
+  nodes[2].connect()({"SET", "job", "a rival's vote", "PX", "600000"});
+  const Actor alice(url, 6s, {.connect_timeout = patience});
+  Guard guard = alice.take("job");
+  nodes[2].connect()({"DEL", "job"});
+  restart(0);
+  await_renewal(alice, 2);
+  EXPECT_EQ(guard.release(), Release::held);
+}
+
+TEST_F(RedlockTest, ATryThatSplitsTheVoteTriesAgainBeforeItSaysBusy) {
+  nodes[0].kill();
+  RedisConnection won = nodes[2].connect();
+  nodes[1].connect()({"SET", "job", "a rival's vote", "PX", "600000"});
+  EXPECT_FALSE(trusting().try_take("job"));
+  EXPECT_EQ(won.info("cmdstat_hset:calls="), 5);
+  EXPECT_FALSE(has(2, "job"));
+}
+
 }  // namespace
 }  // namespace dlock::test

@@ -130,5 +130,19 @@ TEST_F(RedisReplicasTest, APrimaryThatIsDemotedIsWaitedOutAndNeverWrittenTo) {
   EXPECT_TRUE(waiting.get().held());
 }
 
+TEST_F(RedisReplicasTest, AReplicaThatDiesCostsOneWaitHoweverManyCallsFollow) {
+  const Actor alice(server.url() + "?sharded=yes", long_lease, {.reply_timeout = 4s});
+  alice.take("warm").release();
+  replica.kill();
+  await("the primary to notice", [&] { return redis.info("connected_slaves:") == 0; });
+  const std::int64_t waits = redis.info("cmdstat_wait:calls=");
+  std::vector<std::jthread> threads(20);
+  for (std::size_t i = 0; i < threads.size(); ++i) {
+    threads[i] = std::jthread([&, i] { EXPECT_TRUE(alice.take(std::to_string(i)).held()); });
+  }
+  threads.clear();
+  EXPECT_LE(redis.info("cmdstat_wait:calls=") - waits, 2);
+}
+
 }  // namespace
 }  // namespace dlock::test

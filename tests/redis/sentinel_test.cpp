@@ -1,6 +1,7 @@
 #include <csignal>
 
 #include "support/contention.hpp"
+#include "support/proxy.hpp"
 #include "support/redis_groups.hpp"
 
 namespace dlock::test {
@@ -86,6 +87,23 @@ TEST(RedisSentinelTest, AWrongUrlSaysWhichToUse) {
   EXPECT_MENTIONS(
       refusal_by("redis+sentinel://127.0.0.1:" + std::to_string(group[0].port()) + "/main"),
       "or use redis://");
+}
+
+TEST(RedisSentinelTest, AClientThatMissedTheAnnouncementAsksBeforeItWritesAgain) {
+  Sentinels group({});
+  Proxy way(group[2].port());
+  const Actor alice("redis+sentinel://127.0.0.1:" + std::to_string(way.port()) + "/main",
+                    long_lease, {.reply_timeout = patience});
+  alice.take("warm").release();
+  way.set(Proxy::State::down);
+  await("a failover", [&] { return group[2].connect()({"SENTINEL", "FAILOVER", "main"}) == "OK"; });
+  await("the promotion", [&] {
+    return group[2].connect().list({"SENTINEL", "GET-MASTER-ADDR-BY-NAME", "main"}).at(1) ==
+           std::to_string(group[1].port());
+  });
+  const Guard guard = Actor(group[1].url(), long_lease).take("job");
+  way.set(Proxy::State::open);
+  EXPECT_FALSE(alice.try_take("job"));
 }
 
 }  // namespace

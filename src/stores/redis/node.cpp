@@ -87,14 +87,8 @@ void Node::flush() {
     ask_replication_at_ = now + replication_period;
     add(Due::Kind::replication, command({"INFO", "replication"}));
   }
-  bool promises = false;
-  while (!submitted_.empty() && calls_.size() < most) {
-    add_call(now);
-    promises = promises || std::ranges::any_of(calls_.back().orders, [](const Order& order) {
-                 return makes_promise(order.request.verb);
-               });
-  }
-  if (promises && replicas() > 0) add_wait();
+  while (!submitted_.empty() && calls_.size() < most) add_call(now);
+  add_wait();
   send();
 }
 
@@ -105,6 +99,7 @@ void Node::add_call(Instant now) {
   for (std::size_t weight = 0; weight < room && end != submitted_.end(); ++end) {
     if (weight > 0 && (end->slot != first.slot || end->variant == Variant::keep)) break;
     weight += weight_of(end->request.verb);
+    if (makes_promise(end->request.verb)) promised_up_to_ = calls_made_ + 1;
   }
   if (first.asking) add(Due::Kind::asking, command({"ASKING"}));
   calls_.push_back(
@@ -116,8 +111,11 @@ void Node::add_call(Instant now) {
   add(Due::Kind::call, protocol_->encode(calls_.back().orders, with_source));
 }
 
-/// It covers all that this connection has written, and nothing else.
+/// If one is called for. It covers all that this connection has written, and nothing else. Each can
+/// block the connection for its whole timeout, so there is one at a time.
 void Node::add_wait() {
+  if (waiting_ || replicas() == 0 || promised_up_to_ <= waited_for_) return;
+  waiting_ = true;
   // It must end before the connection is taken for dead.
   const auto timeout =
       std::chrono::ceil<std::chrono::milliseconds>(context_->timing.silence_limit() * 3 / 5);
@@ -146,6 +144,9 @@ void Node::on_reply(Reply reply) {
     case Due::Kind::greeting:
       on_greeting(reply);
       break;
+    case Due::Kind::recount:
+      waiting_ = false;
+      [[fallthrough]];
     case Due::Kind::replication:
       if (!reply.is_error()) on_replication(Info(reply.text()));
       break;
@@ -158,6 +159,8 @@ void Node::on_reply(Reply reply) {
       on_wait(due, reply);
       break;
   }
+  if (vetted_ && !calls_.empty()) add_wait();
+  send();
   deliver();
 }
 
@@ -195,7 +198,10 @@ void Node::on_replication(const Info& info) {
     return;
   }
   has_replica_ = info.has_replica;
-  if (replicas() == 0) short_since_.reset();
+  if (replicas() == 0) {
+    short_since_.reset();
+    for (Call& call : calls_) call.needs_replicas = false;
+  }
   const bool alone = !settings_->replicas && !has_replica_ &&
                      (info.had_replica || settings_->form == Form::sentinel);
   if (!std::exchange(warned_alone_, alone) && alone) {
@@ -230,10 +236,6 @@ void Node::on_call(Call& call, Reply reply) {
     if (order.request.verb == Verb::check) answer.token = {};
   }
   call.verdicts = std::move(verdicts);
-  if (call.needs_replicas && call.number > waited_for_) {
-    add_wait();
-    send();
-  }
 }
 
 void Node::on_call_failed(Call& call, std::string_view error) {
@@ -277,11 +279,9 @@ void Node::on_wait(const Due& due, Reply reply) {
                .message = fmt::format("{} of the {} replicas that must confirm it did so for Redis "
                                       "at {}; bring replication back, or lower ?replicas=",
                                       reply.integer(), due.replicas, server_.text())};
-    if (!settings_->replicas) {
-      add(Due::Kind::replication, command({"INFO", "replication"}));
-      send();
-    }
   }
+  waiting_ = failure && !settings_->replicas;
+  if (waiting_) add(Due::Kind::recount, command({"INFO", "replication"}));
   if (!failure) short_since_.reset();
   for (Call& call : calls_) {
     if (call.number > due.call) break;
@@ -314,8 +314,11 @@ void Node::on_closed(Failure failure) {
   if (replaceable && failure.kind == Failure::Kind::unreachable)
     failure.kind = Failure::Kind::interrupted;
   vetted_ = false;
+  waiting_ = false;
   short_since_.reset();
   due_.clear();
+  output_.clear();
+  output_due_.clear();
   std::deque<Call> sent = std::exchange(calls_, {});
   std::deque<Order> unsent = std::exchange(submitted_, {});
   owner_->on_down(*this, failure);

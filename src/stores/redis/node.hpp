@@ -59,7 +59,7 @@ class Node final : private Connection::Handler {
 
   /// A reply that the server owes.
   struct Due {
-    enum class Kind : std::uint8_t { greeting, replication, asking, call, wait };
+    enum class Kind : std::uint8_t { greeting, replication, recount, asking, call, wait };
 
     Kind kind = Kind::call;
     std::uint64_t call = 0;     ///< The latest that had been made.
@@ -97,7 +97,8 @@ class Node final : private Connection::Handler {
   std::string output_;
   std::vector<Due> output_due_;
   std::uint64_t calls_made_ = 0;
-  std::uint64_t waited_for_ = 0;  // The latest call that a WAIT has followed.
+  std::uint64_t promised_up_to_ = 0;  // The latest call that may need a WAIT.
+  std::uint64_t waited_for_ = 0;      // The latest call that a WAIT has followed.
   std::optional<std::uint64_t>
       short_since_;  // The latest call made when WAITs began to fall short.
 
@@ -106,6 +107,7 @@ class Node final : private Connection::Handler {
   Instant merge_from_{};
   Instant send_script_until_{};
   bool script_sent_ = false;
+  bool waiting_ = false;  // For a WAIT, or for the recount after one that fell short.
   bool vetted_ = false;
   bool ever_vetted_ = false;
   bool has_replica_ = false;

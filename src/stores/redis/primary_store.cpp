@@ -29,12 +29,11 @@ class PrimaryStore final : public Store, private Node::Owner {
 
   void flush() override {
     if (node_.idle()) return;
-    if (sentinels_) {
-      const bool known = sentinels_->primary().has_value();
-      const bool asking = sentinels_->refresh(known ? 1000ms : 50ms);
-      if (!known && !asking) follow(*sentinels_);
-      if (!known) return;
+    if (sentinels_ && !sentinels_->primary()) {
+      if (!sentinels_->refresh(50ms)) follow(*sentinels_);
+      return;
     }
+    if (sentinels_ && !sentinels_->consult()) return;
     node_.flush();
   }
 

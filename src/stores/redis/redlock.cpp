@@ -1,9 +1,6 @@
 #include "stores/redis/redlock.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
-#include <ranges>
 #include <utility>
 
 namespace dlock::detail::redis {
@@ -13,6 +10,9 @@ using namespace std::chrono_literals;
 
 /// A holder that dies publishes nothing, and nor do rivals that split the vote and give up.
 constexpr Duration poll_period = 100ms;
+
+/// How often an attempt tries again after a split vote. Otherwise all rivals could be told "busy".
+constexpr unsigned most_splits_of_an_attempt = 4;
 
 Failure no_permits() {
   return {.kind = Failure::Kind::refused,
@@ -28,102 +28,98 @@ Failure no_permits() {
 Redlock::Redlock(std::size_t nodes, const Timing& timing, Host& host, StoreListener& listener)
     : nodes_(nodes), timing_(&timing), host_(&host), listener_(&listener), owed_(nodes) {}
 
-// Counting
-
-std::size_t Redlock::Poll::count(Status status) const {
-  return static_cast<std::size_t>(
-      std::ranges::count_if(answers, [status](auto& one) { return one && one->status == status; }));
-}
-
-std::size_t Redlock::Poll::pending() const {
-  return static_cast<std::size_t>(std::ranges::count_if(answers, [](auto& one) { return !one; }));
-}
-
-bool Redlock::out_of_reach(const Poll& poll, Status status) const {
-  return poll.count(status) + poll.pending() < majority();
-}
-
-Failure Redlock::why_failed(const Poll& poll) const {
-  Failure telling{.message = "the nodes no longer have it"};
-  std::size_t failures = 0;
-  std::size_t refusals = 0;
-  for (const std::optional<Answer>& answer : poll.answers) {
-    if (!answer || !answer->failure) continue;
-    const bool refused = answer->failure->kind == Failure::Kind::refused;
-    if (refused || refusals == 0) telling = *answer->failure;
-    ++failures;
-    refusals += refused ? 1 : 0;
-  }
-  // While the rest could make a majority, nobody's refusal is the last word.
-  if (refusals > 0 && nodes_ - refusals >= majority()) telling.kind = Failure::Kind::unreachable;
-  if (nodes_ - failures >= majority()) telling.kind = Failure::Kind::interrupted;
-  return {.kind = telling.kind,
-          .code = telling.code,
-          .message = fmt::format("it takes {} of the {} Redlock nodes, and {} failed: {}",
-                                 majority(), nodes_, failures, telling.message)};
-}
-
 // Requests
 
-void Redlock::serve(const Request& request) {
+/// The answer, if no node need be asked for it.
+std::optional<Answer> Redlock::refusal(const Request& request) const {
   const ClaimSpec& claim = *request.claim;
+  const Answer absent{.status = Status::absent};
+  if (is_fenced(request.verb)) return failed(fenced_keys_need_redis());
+  if (request.verb == Verb::write_record) {
+    const auto holder = entries_.find(claim.errand->holder);
+    if (holder == entries_.end() || !holder->second.held) return absent;
+  }
+  if (is_errand(request.verb)) return std::nullopt;
+  const auto found = entries_.find(claim.id);
+  if (found == entries_.end()) {
+    if (!creates(request.verb)) return absent;
+    if (claim.terms.mode == Mode::permit) return failed(no_permits());
+  } else if (request.verb != Verb::withdraw && (found->second.poll != 0 || found->second.paused)) {
+    return failed({.message = "an earlier request is under way"});
+  }
+  return std::nullopt;
+}
+
+void Redlock::serve(const Request& request) {
   const Instant now = host_->now();
   forget_the_dead(now);
-  if (is_errand(request.verb)) return serve_errand(request);
-  if (!creates(request.verb) && !entries_.contains(claim.id)) {
-    return listener_->on_answer(request, {.status = Status::absent});
+  if (std::optional<Answer> answer = refusal(request)) {
+    listener_->on_answer(request, *std::move(answer));
+    return;
   }
-  if (claim.terms.mode == Mode::permit) return listener_->on_answer(request, failed(no_permits()));
-
-  Entry& entry = entries_[claim.id];
+  if (is_errand(request.verb)) {
+    serve_errand(request);
+    return;
+  }
+  Entry& entry = entries_[request.claim->id];
   entry.touched = now;
-  if (request.verb == Verb::withdraw) return withdraw(request, entry);
-  if (entry.poll != 0) {
-    return listener_->on_answer(request, failed({.message = "an earlier request is under way"}));
+  if (request.verb == Verb::withdraw) {
+    withdraw(request, entry);
+  } else if (entry.held) {
+    ask(Poll::Kind::renew, request, now,
+        {.request = {.verb = Verb::renew, .claim = entry.round},
+         .variant = Variant::confirm,
+         .token = entry.token},
+        &entry);
+  } else {
+    begin_round(request, entry);
   }
-  if (entry.held) {
-    return ask({.kind = Poll::Kind::renew, .request = request, .round = entry.round, .began = now},
-               {.request = {.verb = Verb::renew, .claim = entry.round},
-                .variant = Variant::confirm,
-                .token = entry.token},
-               &entry);
+}
+
+Instant Redlock::advance() {
+  while (!pauses_.empty() && pauses_.begin()->first <= host_->now()) {
+    const auto found = entries_.find(pauses_.extract(pauses_.begin()).mapped());
+    if (found == entries_.end()) continue;
+    if (const auto request = std::exchange(found->second.paused, std::nullopt)) {
+      begin_round(*request, found->second);
+    }
   }
+  return pauses_.empty() ? never : pauses_.begin()->first;
+}
+
+void Redlock::begin_round(const Request& request, Entry& entry) {
   // A late removal of one round must not take away a vote for the next.
-  auto round = std::make_shared<ClaimSpec>(claim);
+  auto round = std::make_shared<ClaimSpec>(*request.claim);
   round->id = {.ticket = ++serial_};
   entry.round = round;
   entry.reached.assign(nodes_, false);
-  ask({.kind = Poll::Kind::vote, .request = request, .round = round, .began = now},
+  ask(Poll::Kind::vote, request, host_->now(),
       {.request = {.verb = Verb::attempt, .claim = round}, .variant = Variant::vote}, &entry);
 }
 
 void Redlock::serve_errand(const Request& request) {
-  if (is_fenced(request.verb))
-    return listener_->on_answer(request, failed(fenced_keys_need_redis()));
-  Spec spec = request.claim;
+  auto spec = std::make_shared<ClaimSpec>(*request.claim);
   if (request.verb == Verb::write_record) {
-    const auto holder = entries_.find(spec->errand->holder);
-    if (holder == entries_.end() || !holder->second.held) {
-      return listener_->on_answer(request, {.status = Status::absent});
-    }
-    auto copy = std::make_shared<ClaimSpec>(*spec);
-    copy->errand = std::make_shared<Errand>(
-        Errand{.holder = holder->second.round->id, .record = spec->errand->record});
-    spec = std::move(copy);
+    spec->errand = std::make_shared<Errand>(Errand{
+        .holder = entries_.at(spec->errand->holder).round->id, .record = spec->errand->record});
   }
-  ask({.kind = Poll::Kind::errand, .request = request, .round = spec, .began = host_->now()},
-      {.request = {.verb = request.verb, .claim = spec}}, nullptr);
+  ask(Poll::Kind::errand, request, host_->now(), {.request = {.verb = request.verb, .claim = spec}},
+      nullptr);
 }
 
 void Redlock::withdraw(const Request& request, Entry& entry) {
+  // The core has lost interest in these.
   if (const auto open = polls_.find(entry.poll); open != polls_.end()) {
-    decide(open->second, {.status = Status::queued});  // The core has lost interest in it.
+    decide(open->second, {.status = Status::queued});
+  }
+  if (const auto paused = std::exchange(entry.paused, std::nullopt)) {
+    listener_->on_answer(*paused, {.status = Status::queued});
   }
   if (entry.round && entry.token != Token()) {
     entry.held = false;
-    return ask(
-        {.kind = Poll::Kind::withdraw, .request = request, .round = entry.round, .began = never},
+    ask(Poll::Kind::withdraw, request, host_->now(),
         {.request = {.verb = Verb::withdraw, .claim = entry.round}}, &entry);
+    return;
   }
   undo(entry);
   entries_.erase(request.claim->id);
@@ -132,19 +128,24 @@ void Redlock::withdraw(const Request& request, Entry& entry) {
   listener_->on_answer(request, {.status = Status::absent});
 }
 
-void Redlock::ask(Poll poll, const Order& order, Entry* entry) {
+void Redlock::ask(Poll::Kind kind, const Request& request, Instant began, const Order& order,
+                  Entry* entry) {
   const std::uint64_t ballot = ++serial_;
-  poll.answers.resize(nodes_);
+  Poll poll{.kind = kind,
+            .request = request,
+            .round = order.request.claim,
+            .began = began,
+            .tally = Tally(nodes_)};
   for (std::size_t node = 0; node < nodes_; ++node) {
-    if (auto failure = host_->unfit(node, poll.kind == Poll::Kind::vote)) {
-      poll.answers[node] = failed(*std::move(failure));
-      if (poll.kind == Poll::Kind::withdraw && entry->reached[node]) owe(node, poll.round);
+    if (auto failure = host_->unfit(node, kind == Poll::Kind::vote)) {
+      poll.tally.enter(node, failed(*std::move(failure)));
+      if (kind == Poll::Kind::withdraw && entry->reached[node]) owe(node, poll.round);
       continue;
     }
     Order own = order;
     own.ballot = ballot;
     host_->send(node, std::move(own));
-    if (poll.kind == Poll::Kind::vote) entry->reached[node] = true;
+    if (kind == Poll::Kind::vote) entry->reached[node] = true;
   }
   if (entry != nullptr) entry->poll = ballot;
   polls_.emplace(ballot, std::move(poll));
@@ -204,7 +205,8 @@ void Redlock::forget_the_dead(Instant now) {
   if (now < forget_at_) return;
   forget_at_ = now + timing_->lease;
   std::erase_if(entries_, [&](const auto& entry) {
-    return entry.second.poll == 0 && now - entry.second.touched > 2 * timing_->lease;
+    return entry.second.poll == 0 && !entry.second.paused &&
+           now - entry.second.touched > 2 * timing_->lease;
   });
   for (std::vector<Removal>& removals : owed_) {
     std::erase_if(removals, [now](const Removal& removal) { return removal.needless_at < now; });
@@ -223,7 +225,7 @@ void Redlock::on_answer(std::size_t node, const Order& order, Answer answer) {
   if (poll.decided && poll.kind == Poll::Kind::renew && answer.status == Status::absent) {
     refill(node, poll);
   }
-  poll.answers[node] = std::move(answer);
+  poll.tally.enter(node, std::move(answer));
   weigh(order.ballot);
 }
 
@@ -248,7 +250,7 @@ void Redlock::weigh(std::uint64_t ballot) {
         break;
     }
   }
-  if (poll.pending() == 0) polls_.erase(ballot);
+  if (poll.tally.pending() == 0) polls_.erase(ballot);
 }
 
 void Redlock::decide(Poll& poll, Answer answer) {
@@ -262,133 +264,129 @@ void Redlock::decide(Poll& poll, Answer answer) {
 }
 
 void Redlock::weigh_vote(Poll& poll) {
-  if (out_of_reach(poll, Status::held)) {
-    // Whether it is busy or broken is known only once a majority has answered, or cannot.
-    const std::size_t answered = poll.count(Status::held) + poll.count(Status::busy);
-    if (answered >= majority() || answered + poll.pending() < majority()) lose_round(poll);
-    return;
+  const Tally& tally = poll.tally;
+  if (tally.carried(Status::held)) {
+    // Any later majority has a node in common with the one that stores this, and so proposes more.
+    Entry& entry = entries_.at(poll.request.claim->id);
+    entry.token = tally.greatest_token();
+    poll.decided = true;
+    ask(Poll::Kind::confirm, poll.request, poll.began,
+        {.request = {.verb = Verb::renew, .claim = poll.round},
+         .variant = Variant::confirm,
+         .token = entry.token},
+        &entry);
+  } else if (tally.out_of_reach(Status::held)) {
+    // It is busy only if a majority has answered. An attempt must also know whether it split the
+    // vote.
+    const std::size_t answered = tally.count(Status::held) + tally.count(Status::busy);
+    const bool known = answered >= tally.majority() ? poll.request.verb != Verb::attempt
+                                                    : answered + tally.pending() < tally.majority();
+    if (known || tally.pending() == 0) lose_round(poll);
   }
-  if (poll.count(Status::held) < majority()) return;
-  // Any later majority has a node in common with the one that stores this, and so proposes more.
-  Entry& entry = entries_.at(poll.request.claim->id);
-  for (const std::optional<Answer>& answer : poll.answers) {
-    if (answer) entry.token = std::max(entry.token, answer->token);
-  }
-  poll.decided = true;
-  ask({.kind = Poll::Kind::confirm,
-       .request = poll.request,
-       .round = poll.round,
-       .began = poll.began},
-      {.request = {.verb = Verb::renew, .claim = poll.round},
-       .variant = Variant::confirm,
-       .token = entry.token},
-      &entry);
 }
 
 void Redlock::lose_round(Poll& poll) {
   const Request& request = poll.request;
+  const Tally& tally = poll.tally;
   Entry& entry = entries_.at(request.claim->id);
   std::optional<std::size_t> busy_node;
   for (std::size_t node = 0; node < nodes_; ++node) {
-    const std::optional<Answer>& answer = poll.answers[node];
-    if (!answer || answer->status != Status::busy) continue;
+    if (!tally.said(node, Status::busy)) continue;
     entry.reached[node] = false;
     busy_node = node;
   }
   undo(entry);
-  if (!busy_node || poll.count(Status::held) + poll.count(Status::busy) < majority()) {
-    Failure failure = why_failed(poll);
+  if (!busy_node || tally.count(Status::held) + tally.count(Status::busy) < tally.majority()) {
+    Failure failure = tally.why_failed();
     failure.unsent = true;  // Whatever it did is undone.
     if (creates(request.verb)) entries_.erase(request.claim->id);
-    return decide(poll, failed(std::move(failure)));
-  }
-  if (request.verb == Verb::attempt) {
-    entries_.erase(request.claim->id);
-    return decide(poll, {.status = Status::busy});
+    decide(poll, failed(std::move(failure)));
+    return;
   }
   // After a split vote nobody may hold, and the rivals must not all come back at once.
-  entry.splits = poll.count(Status::held) > 0 ? std::min(entry.splits + 1, 8U) : 0;
-  const Duration pause = entry.splits > 0 ? host_->jitter(1ms * (1U << entry.splits))
-                                          : poll_period + host_->jitter(poll_period);
-  host_->on_waiting(*busy_node, request.claim->name);
-  decide(poll, {.status = Status::queued, .check_at = host_->now() + pause});
+  entry.splits = tally.count(Status::held) > 0 ? std::min(entry.splits + 1, 8U) : 0;
+  const Instant again =
+      host_->now() + (entry.splits > 0 ? host_->jitter(1ms * (1U << entry.splits))
+                                       : poll_period + host_->jitter(poll_period));
+  if (request.verb != Verb::attempt) {
+    host_->on_waiting(*busy_node, request.claim->name);
+    decide(poll, {.status = Status::queued, .check_at = again});
+  } else if (entry.splits > 0 && entry.splits <= most_splits_of_an_attempt) {
+    poll.decided = true;
+    entry.poll = 0;
+    entry.paused = request;
+    pauses_.emplace(again, request.claim->id);
+  } else {
+    entries_.erase(request.claim->id);
+    decide(poll, {.status = Status::busy});
+  }
 }
 
 void Redlock::weigh_confirmation(Poll& poll) {
   Entry& entry = entries_.at(poll.request.claim->id);
-  if (poll.count(Status::held) >= majority()) {
+  if (poll.tally.carried(Status::held)) {
     entry.held = true;
     entry.confirmed = poll.began;
     decide(poll, {.status = Status::held, .token = entry.token});
-  } else if (out_of_reach(poll, Status::held)) {
+  } else if (poll.tally.out_of_reach(Status::held)) {
     lose_round(poll);
   }
 }
 
+/// Whether so many lack the hold that a rival could have had it. One that has restarted and may not
+/// vote yet does not count.
+bool Redlock::dropped(const Poll& poll) const {
+  std::size_t others = nodes_;
+  for (std::size_t node = 0; node < nodes_; ++node) {
+    if (poll.tally.said(node, Status::absent) && !host_->unfit(node, true)) --others;
+  }
+  return others < poll.tally.majority();
+}
+
 void Redlock::weigh_renewal(Poll& poll) {
   Entry& entry = entries_.at(poll.request.claim->id);
-  if (nodes_ - poll.count(Status::absent) < majority()) {
-    const Request request = poll.request;
+  if (dropped(poll)) {
     undo(entry);
     // A creation that was repeated has no guard yet, and so can simply try again.
-    return decide(
-        poll, creates(request.verb) ? failed(why_failed(poll)) : Answer{.status = Status::absent});
+    decide(poll, creates(poll.request.verb) ? failed(poll.tally.why_failed())
+                                            : Answer{.status = Status::absent});
+    return;
   }
-  const bool renewed = poll.count(Status::held) >= majority();
-  if (!renewed && poll.pending() > 0) return;
+  const bool renewed = poll.tally.carried(Status::held);
+  if (!renewed && poll.tally.pending() > 0) return;
   if (renewed) entry.confirmed = poll.began;
   for (std::size_t node = 0; node < nodes_; ++node) {
-    const std::optional<Answer>& answer = poll.answers[node];
-    if (answer && answer->status == Status::absent) refill(node, poll);
+    if (poll.tally.said(node, Status::absent)) refill(node, poll);
   }
-  decide(poll,
-         renewed ? Answer{.status = Status::held, .token = entry.token} : failed(why_failed(poll)));
+  decide(poll, renewed ? Answer{.status = Status::held, .token = entry.token}
+                       : failed(poll.tally.why_failed()));
 }
 
 void Redlock::weigh_withdrawal(Poll& poll) {
-  const std::size_t removed = poll.count(Status::held);
-  const std::size_t absent = poll.count(Status::absent);
-  const bool lost = nodes_ - absent < majority();
-  if (removed < majority() && poll.pending() > 0 && !(lost && removed + absent >= majority()))
+  const Tally& tally = poll.tally;
+  const bool freed = tally.count(Status::held) + tally.count(Status::absent) >= tally.majority();
+  const bool known = tally.carried(Status::held) || (freed && dropped(poll));
+  if (!known && tally.pending() > 0) return;
+  if (!freed) {
+    decide(poll, failed(tally.why_failed()));
     return;
-  if (removed + absent < majority()) return decide(poll, failed(why_failed(poll)));
+  }
   entries_.erase(poll.request.claim->id);
-  decide(poll, {.status = lost ? Status::absent : Status::held});
+  decide(poll, {.status = dropped(poll) ? Status::absent : Status::held});
 }
 
 void Redlock::weigh_errand(Poll& poll) {
-  const bool writes = poll.request.verb == Verb::write_record;
-  const bool done = poll.count(Status::done) >= majority();
+  const Tally& tally = poll.tally;
+  const bool done = tally.carried(Status::done);
   // What a majority was given, a node that restarted may lack. So a read hears all that answer.
-  if (poll.pending() > 0 && !(writes && done)) return;
-  if (!done) {
-    const bool absent = nodes_ - poll.count(Status::absent) < majority();
-    return decide(poll, absent ? Answer{.status = Status::absent} : failed(why_failed(poll)));
+  const bool known = done && poll.request.verb == Verb::write_record;
+  if (!known && tally.pending() > 0) return;
+  if (done) {
+    decide(poll,
+           {.status = Status::done, .holders = tally.holders(), .record = tally.latest_record()});
+  } else {
+    decide(poll, dropped(poll) ? Answer{.status = Status::absent} : failed(tally.why_failed()));
   }
-  Answer result{.status = Status::done, .holders = holders_in(poll)};
-  for (const std::optional<Answer>& answer : poll.answers) {
-    if (!answer || !answer->record) continue;
-    if (!result.record || answer->record->began > result.record->began)
-      result.record = answer->record;
-  }
-  decide(poll, std::move(result));
-}
-
-/// Those that a majority has, or may have; the latest first.
-std::vector<Holder> Redlock::holders_in(const Poll& poll) const {
-  std::map<std::optional<Token>, std::pair<const Holder*, std::size_t>> seen;
-  for (const std::optional<Answer>& answer : poll.answers) {
-    if (!answer) continue;
-    for (const Holder& holder : answer->holders) {
-      if (holder.token == Token()) continue;  // Only a vote.
-      ++seen.try_emplace(holder.token, &holder, 0).first->second.second;
-    }
-  }
-  std::vector<Holder> holders;
-  for (const auto& [holder, count] : seen | std::views::values | std::views::reverse) {
-    if (count + poll.count(Status::failed) >= majority()) holders.push_back(*holder);
-  }
-  return holders;
 }
 
 }  // namespace dlock::detail::redis

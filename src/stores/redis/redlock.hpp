@@ -7,6 +7,7 @@
 
 #include "core/timing.hpp"
 #include "stores/redis/order.hpp"
+#include "stores/redis/tally.hpp"
 
 namespace dlock::detail::redis {
 
@@ -37,6 +38,8 @@ class Redlock {
 
   void serve(const Request& request);
   void on_answer(std::size_t node, const Order& order, Answer answer);
+  /// Does what is due, and returns when to call again.
+  Instant advance();
   /// Sends a node that was away the removals that it has missed.
   void on_back(std::size_t node);
   /// Whether nodes that are away are missed.
@@ -49,14 +52,11 @@ class Redlock {
   struct Poll {
     enum class Kind : std::uint8_t { vote, confirm, renew, withdraw, errand };
 
-    [[nodiscard]] std::size_t count(Status status) const;
-    [[nodiscard]] std::size_t pending() const;
-
-    Kind kind = Kind::vote;
+    Kind kind;
     Request request;  ///< The core's.
     Spec round;       ///< As the nodes know it.
     Instant began;
-    std::vector<std::optional<Answer>> answers{};
+    Tally tally;
     bool decided = false;
   };
 
@@ -66,9 +66,10 @@ class Redlock {
     bool held = false;
     Instant confirmed{};  ///< A majority keeps it for a lease from here.
     Instant touched{};
-    std::vector<bool> reached{};  ///< The nodes that may have the round.
-    std::uint64_t poll = 0;       ///< The one that is undecided.
-    unsigned splits = 0;          ///< Rounds in a row that won only a minority.
+    std::vector<bool> reached{};      ///< The nodes that may have the round.
+    std::uint64_t poll = 0;           ///< The one that is undecided.
+    std::optional<Request> paused{};  ///< An attempt between its rounds.
+    unsigned splits = 0;              ///< Rounds in a row that won only a minority.
   };
 
   struct Removal {
@@ -76,17 +77,16 @@ class Redlock {
     Instant needless_at;
   };
 
-  [[nodiscard]] std::size_t majority() const { return (nodes_ / 2) + 1; }
-  [[nodiscard]] bool out_of_reach(const Poll& poll, Status status) const;
-  [[nodiscard]] Failure why_failed(const Poll& poll) const;
-  void forget_the_dead(Instant now);
-
+  [[nodiscard]] std::optional<Answer> refusal(const Request& request) const;
   void serve_errand(const Request& request);
+  void begin_round(const Request& request, Entry& entry);
   void withdraw(const Request& request, Entry& entry);
-  void ask(Poll poll, const Order& order, Entry* entry);
+  void ask(Poll::Kind kind, const Request& request, Instant began, const Order& order,
+           Entry* entry);
   void owe(std::size_t node, Spec round);
   void undo(Entry& entry);
   void refill(std::size_t node, const Poll& poll);
+  void forget_the_dead(Instant now);
 
   void weigh(std::uint64_t ballot);
   void weigh_vote(Poll& poll);
@@ -95,7 +95,7 @@ class Redlock {
   void weigh_withdrawal(Poll& poll);
   void weigh_errand(Poll& poll);
   void lose_round(Poll& poll);
-  [[nodiscard]] std::vector<Holder> holders_in(const Poll& poll) const;
+  [[nodiscard]] bool dropped(const Poll& poll) const;
   void decide(Poll& poll, Answer answer);
 
   std::size_t nodes_;
@@ -104,6 +104,7 @@ class Redlock {
   StoreListener* listener_;
   std::map<ClaimId, Entry> entries_;
   std::map<std::uint64_t, Poll> polls_;  // By ballot, until every node has answered.
+  std::multimap<Instant, ClaimId> pauses_;
   std::vector<std::vector<Removal>> owed_;
   std::uint64_t serial_ = 0;  // For ballots and rounds.
   Instant forget_at_{};

@@ -48,6 +48,7 @@ class RedlockStore final : public Store, private Node::Owner, private Redlock::H
       begun_ = true;
       for (const Request& request : std::exchange(submitted_, {})) redlock_.serve(request);
     }
+    wake_at(redlock_.advance());
     for (const Member& member : members_) member.node->flush();
   }
 
@@ -110,7 +111,7 @@ class RedlockStore final : public Store, private Node::Owner, private Redlock::H
     });
   }
 
-  std::size_t index_of(const Node& node) const {
+  [[nodiscard]] std::size_t index_of(const Node& node) const {
     return static_cast<std::size_t>(
         std::ranges::find(members_, &node, [](const Member& one) { return one.node.get(); }) -
         members_.begin());
@@ -120,7 +121,8 @@ class RedlockStore final : public Store, private Node::Owner, private Redlock::H
   [[nodiscard]] std::optional<Failure> find_misfit() const {
     for (auto member = members_.begin(); member != members_.end(); ++member) {
       const Node& node = *member->node;
-      if (member->failure && member->failure->kind == Failure::Kind::refused) {
+      if (const auto& failure = member->failure;
+          failure && failure->kind == Failure::Kind::refused) {
         if (auto misfit = node.info().misfit(node.server(), settings_)) return misfit;
       }
       if (!node.ready() || node.info().run_id.empty()) continue;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <asio/io_context.hpp>
 #include <deque>
 #include <utility>
 
@@ -12,6 +13,11 @@
 #include "stores/redis/errors.hpp"
 
 namespace dlock::detail::redis {
+namespace {
+
+constexpr auto ask_period = std::chrono::seconds(1);
+
+}  // namespace
 
 /// One connection, which listens for announcements except while it asks.
 class Sentinels::Sentinel final : private Connection::Handler {
@@ -83,6 +89,8 @@ class Sentinels::Sentinel final : private Connection::Handler {
                                     to_integer<std::uint16_t>(reply[1].text()).value_or(0));
       view = next_;
       failure.reset();
+      all_->consult_at_ = BootClock::now() + 2 * ask_period;
+      all_->hold_until_ = never;
       all_->weigh();
     }
   }
@@ -120,7 +128,7 @@ class Sentinels::Sentinel final : private Connection::Handler {
   void on_closed(Failure why) override {
     opening_ = false;
     due_.clear();
-    view.reset();
+    if (std::exchange(view, std::nullopt)) all_->consult_at_ = {};
     failure = std::move(why);
     all_->weigh();
   }
@@ -136,7 +144,10 @@ class Sentinels::Sentinel final : private Connection::Handler {
 
 Sentinels::Sentinels(const StoreContext& context, const Settings& settings,
                      std::function<void()> on_news)
-    : settings_(&settings), on_news_(std::move(on_news)) {
+    : settings_(&settings),
+      on_news_(std::move(on_news)),
+      longest_hold_(context.timing.silence_limit() / 2),
+      hold_timer_(context.loop->io()) {
   for (const Endpoint& server : settings.servers) {
     all_.push_back(std::make_unique<Sentinel>(context, *this, server));
   }
@@ -149,6 +160,23 @@ bool Sentinels::refresh(Duration age) {
   bool asking = false;
   for (const auto& sentinel : all_) asking = sentinel->refresh(now, age) || asking;
   return asking;
+}
+
+bool Sentinels::consult() {
+  const Instant now = BootClock::now();
+  const bool due = now >= consult_at_;
+  const bool begins = due && hold_until_ == never;
+  const bool asking = refresh(begins ? Duration() : ask_period);
+  if (!due) return true;
+  if (begins) {
+    hold_until_ = now + longest_hold_;
+    hold_timer_.expires_after(longest_hold_);
+    hold_timer_.async_wait([](std::error_code) {});  // The store is flushed after every handler.
+  }
+  if (asking && now < hold_until_) return false;
+  hold_until_ = never;
+  consult_at_ = now + 2 * ask_period;
+  return true;
 }
 
 void Sentinels::weigh() {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <asio/steady_timer.hpp>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -23,6 +24,10 @@ class Sentinels {
   /// Asks those that were last asked longer ago than this. Returns whether answers are to come.
   bool refresh(Duration age);
 
+  /// Whether primary() may be acted on. After a while with no word, an announcement may have been
+  /// missed: then it asks, and says no until one answers, but only briefly.
+  bool consult();
+
   /// None until enough have answered, and while a replica is being promoted.
   [[nodiscard]] std::optional<Endpoint> primary() const;
   /// Why there is none, unless answers are still to come.
@@ -44,6 +49,10 @@ class Sentinels {
   std::function<void()> on_news_;
   std::vector<std::unique_ptr<Sentinel>> all_;
   std::optional<View> believed_;
+  Duration longest_hold_;
+  asio::steady_timer hold_timer_;
+  Instant hold_until_ = never;
+  Instant consult_at_{};
 };
 
 }  // namespace dlock::detail::redis

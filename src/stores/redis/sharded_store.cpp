@@ -79,6 +79,10 @@ class ShardedStore final : public Store, private Node::Owner {
   }
 
   void on_map(const std::optional<Failure>& why) {
+    for (Node& node : nodes_) {
+      if (why || node.ready() || node.idle() || map_.serves_any(node.server())) continue;
+      node.drop({.message = fmt::format("Redis at {} has been replaced", node.server().text())});
+    }
     for (const unsigned number : std::exchange(unplaced_, {})) {
       if (map_.owner(number) != nullptr) {
         ready_.push_back(number);

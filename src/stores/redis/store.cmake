@@ -20,6 +20,7 @@ target_sources(dlock PRIVATE
   stores/redis/sharded_store.cpp
   stores/redis/slot_map.cpp
   stores/redis/subscriber.cpp
+  stores/redis/tally.cpp
   stores/redis/tls.cpp)
 
 # Each new connection sends the script, so it goes without its comment lines and indentation.

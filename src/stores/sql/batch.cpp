@@ -48,7 +48,11 @@ Stage stage_of(Verb verb) {
 
 void Batch::take(std::deque<Request>& pending) {
   // A backlog must cost no holder its lock. A renewal changes nothing for any other claim.
-  std::ranges::stable_partition(pending, [](auto& one) { return one.verb == Verb::renew; });
+  const auto is_renewal = [](const Request& one) { return one.verb == Verb::renew; };
+  std::vector<Request> renewals;
+  std::ranges::copy_if(pending, std::back_inserter(renewals), is_renewal);
+  std::erase_if(pending, is_renewal);
+  pending.insert(pending.begin(), renewals.begin(), renewals.end());
   std::map<std::string_view, Share> shares;
   std::vector<Request> later;
   for (std::size_t weight = 0; weight < largest && later.size() < largest && !pending.empty();

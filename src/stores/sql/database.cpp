@@ -56,11 +56,7 @@ Connection& Database::open(Outbox& out) {
     connection_ = dialect_->connect(settings_, servers_.current(), deadline);
     check_server(deadline, out);
     if (!check_tables(deadline)) {
-      Statements schema = dialect_->schema();
-      for (std::string& statement : schema) {
-        statement = fmt::format(fmt::runtime(statement), settings_.prefix);
-      }
-      connection_->run(schema, deadline);
+      connection_->run({fmt::format(fmt::runtime(dialect_->schema), settings_.prefix)}, deadline);
     }
   } catch (const DriverError& error) {
     pass_over(explain(error));
@@ -123,7 +119,7 @@ void Database::run(const Script& script, const std::function<void(std::vector<Re
     read(results);
   } catch (const DriverError& error) {
     Failure failure = explain(error);
-    failure.unsent = error.statement && *error.statement < script.commit;
+    failure.unsent = error.statement.value_or(script.commit) < script.commit;
     give_up(std::move(failure));
   }
   servers_.succeeded();

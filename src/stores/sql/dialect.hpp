@@ -81,7 +81,7 @@ struct Dialect {
   Statements (*begin)(Duration lock_timeout);
   Statements (*commit)();
   /// Makes what is missing of the tables, also while others do. The tables' prefix stands as {0}.
-  Statements (*schema)();
+  std::string_view schema;
   /// A table `n` of literals.
   std::string (*table)(std::span<const std::string_view> columns, std::span<const Row> rows);
   /// `deletion` removes rows of `names` from `claims`. Where the server can notify, this makes it

@@ -28,24 +28,22 @@ Statements commit() {
   return {"COMMIT", "SET SESSION wait_timeout = DEFAULT"};
 }
 
-/// docs/stores/sql.md gives the same statements. Each commits, so the version comes last.
-Statements schema() {
-  return {
-      "CREATE TABLE IF NOT EXISTS {0}buckets (bucket SMALLINT PRIMARY KEY, token BIGINT NOT "
-      "NULL) ENGINE=InnoDB",
-      "CREATE TABLE IF NOT EXISTS {0}claims (name VARBINARY(255) NOT NULL, token BIGINT NOT "
-      "NULL, id VARBINARY(64) NOT NULL UNIQUE, mode SMALLINT NOT NULL, permits INT NOT NULL, "
-      "since BIGINT NOT NULL, expires BIGINT NOT NULL, host VARBINARY(256) NOT NULL, pid "
-      "BIGINT NOT NULL, label VARBINARY(256) NOT NULL, PRIMARY KEY (name, token)) "
-      "ENGINE=InnoDB",
-      "CREATE TABLE IF NOT EXISTS {0}records (name VARBINARY(255) PRIMARY KEY, began BIGINT "
-      "NOT NULL, expires BIGINT NOT NULL, value MEDIUMBLOB NOT NULL, KEY (expires)) "
-      "ENGINE=InnoDB",
-      "CREATE TABLE IF NOT EXISTS {0}version (version INT PRIMARY KEY) ENGINE=InnoDB",
-      "INSERT IGNORE INTO {0}buckets WITH RECURSIVE n (i) AS (SELECT 0 UNION ALL SELECT i + 1 "
-      "FROM n WHERE i < 63) SELECT i, 0 FROM n",
-      "INSERT IGNORE INTO {0}version VALUES (1)"};
-}
+/// docs/stores/sql.md gives the same tables. Each statement commits, so the version comes last.
+constexpr std::string_view schema = R"(
+  CREATE TABLE IF NOT EXISTS {0}buckets (
+    bucket SMALLINT PRIMARY KEY, token BIGINT NOT NULL) ENGINE=InnoDB;
+  CREATE TABLE IF NOT EXISTS {0}claims (
+    name VARBINARY(255) NOT NULL, token BIGINT NOT NULL, id VARBINARY(64) NOT NULL UNIQUE,
+    mode SMALLINT NOT NULL, permits INT NOT NULL, since BIGINT NOT NULL, expires BIGINT NOT NULL,
+    host VARBINARY(256) NOT NULL, pid BIGINT NOT NULL, label VARBINARY(256) NOT NULL,
+    PRIMARY KEY (name, token)) ENGINE=InnoDB;
+  CREATE TABLE IF NOT EXISTS {0}records (
+    name VARBINARY(255) PRIMARY KEY, began BIGINT NOT NULL, expires BIGINT NOT NULL,
+    value MEDIUMBLOB NOT NULL, KEY (expires)) ENGINE=InnoDB;
+  CREATE TABLE IF NOT EXISTS {0}version (version INT PRIMARY KEY) ENGINE=InnoDB;
+  INSERT IGNORE INTO {0}buckets
+    WITH RECURSIVE n (i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM n WHERE i < 63) SELECT i, 0 FROM n;
+  INSERT IGNORE INTO {0}version VALUES (1))";
 
 /// MySQL and MariaDB spell VALUES differently.
 std::string table(std::span<const std::string_view> columns, std::span<const Row> rows) {

@@ -14,7 +14,7 @@ namespace dlock::detail::sql {
 namespace {
 
 /// The library's own timeouts are in whole seconds, and its hook for waiting takes no argument.
-thread_local Instant wait_until;
+constinit thread_local Instant wait_until;  // NOLINT(cert-err58-cpp): it is a constant at first.
 
 int wait_for_io(my_socket socket, my_bool reads, int /*timeout*/) {
   try {

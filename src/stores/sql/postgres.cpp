@@ -30,23 +30,24 @@ Statements commit() {
   return {"COMMIT"};
 }
 
-/// docs/stores/sql.md gives the same statements.
-Statements schema() {
-  return {"BEGIN ISOLATION LEVEL READ COMMITTED",
-          // Without it, two that create a table at once both find that it does not exist.
-          "SELECT pg_advisory_xact_lock(1684824939, 0)",
-          "CREATE TABLE IF NOT EXISTS {0}buckets (bucket smallint PRIMARY KEY, token bigint NOT "
-          "NULL)",
-          "CREATE TABLE IF NOT EXISTS {0}claims (name bytea NOT NULL, token bigint NOT NULL, "
-          "id text COLLATE \"C\" NOT NULL UNIQUE, mode smallint NOT NULL, permits integer NOT "
-          "NULL, since bigint NOT NULL, expires bigint NOT NULL, host bytea NOT NULL, pid bigint "
-          "NOT NULL, label bytea NOT NULL, PRIMARY KEY (name, token))",
-          "CREATE TABLE IF NOT EXISTS {0}records (name bytea PRIMARY KEY, began bigint NOT NULL, "
-          "expires bigint NOT NULL, value bytea NOT NULL, UNIQUE (expires, name))",
-          "CREATE TABLE IF NOT EXISTS {0}version (version integer PRIMARY KEY)",
-          "INSERT INTO {0}buckets SELECT generate_series(0, 63), 0 ON CONFLICT DO NOTHING",
-          "INSERT INTO {0}version VALUES (1) ON CONFLICT DO NOTHING", "COMMIT"};
-}
+/// docs/stores/sql.md gives the same tables. Without the lock, two that create a table at once
+/// would both find that it does not exist.
+constexpr std::string_view schema = R"(
+  BEGIN ISOLATION LEVEL READ COMMITTED;
+  SELECT pg_advisory_xact_lock(1684824939, 0);
+  CREATE TABLE IF NOT EXISTS {0}buckets (bucket smallint PRIMARY KEY, token bigint NOT NULL);
+  CREATE TABLE IF NOT EXISTS {0}claims (
+    name bytea NOT NULL, token bigint NOT NULL, id text COLLATE "C" NOT NULL UNIQUE,
+    mode smallint NOT NULL, permits integer NOT NULL, since bigint NOT NULL,
+    expires bigint NOT NULL, host bytea NOT NULL, pid bigint NOT NULL, label bytea NOT NULL,
+    PRIMARY KEY (name, token));
+  CREATE TABLE IF NOT EXISTS {0}records (
+    name bytea PRIMARY KEY, began bigint NOT NULL, expires bigint NOT NULL, value bytea NOT NULL,
+    UNIQUE (expires, name));
+  CREATE TABLE IF NOT EXISTS {0}version (version integer PRIMARY KEY);
+  INSERT INTO {0}buckets SELECT generate_series(0, 63), 0 ON CONFLICT DO NOTHING;
+  INSERT INTO {0}version VALUES (1) ON CONFLICT DO NOTHING;
+  COMMIT)";
 
 std::string table(std::span<const std::string_view> columns, std::span<const Row> rows) {
   std::string values;

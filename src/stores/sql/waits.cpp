@@ -16,6 +16,25 @@ constexpr Duration fastest_poll = 1ms;
 constexpr Duration slowest_poll = 100ms;
 constexpr std::ptrdiff_t most_ids_in_a_statement = 1000;
 
+std::vector<std::string> whom_to_watch(std::string_view self, std::span<const Place> ahead,
+                                       Terms terms) {
+  std::vector<std::string> ids;
+  const auto watch = [&](const Place& place) {
+    // The client lists a name whenever it withdraws from it.
+    if (!read_id(self, place.id)) ids.push_back(place.id);
+  };
+  std::size_t wanted = std::max<std::size_t>(terms.limit, 1);
+  for (const Place& place : ahead | std::views::reverse) {
+    if (terms.mode == Mode::shared && place.terms.mode == Mode::shared) continue;
+    watch(place);
+    if (--wanted == 0) break;
+  }
+  // Seeing the line move keeps the poll quick. Otherwise long waits would make for slow polls, and
+  // those for longer waits.
+  watch(ahead[(ahead.size() - 1) / 2]);
+  return ids;
+}
+
 }  // namespace
 
 Waits::Waits(const StoreContext& context, Database& database, Wake wake)
@@ -23,29 +42,18 @@ Waits::Waits(const StoreContext& context, Database& database, Wake wake)
 
 void Waits::on_listed(const std::string& name, const Line& line, Outbox& out) {
   const auto before = waits_.extract(name);
-  const auto own_id = [this](const Place& place) {
-    return read_id(context_->identity.client, place.id);
-  };
   for (auto place = line.begin(); place != line.end(); ++place) {
-    const std::optional<ClaimId> id = own_id(*place);
+    const std::optional<ClaimId> id = read_id(context_->identity.client, place->id);
     if (!id || place->dead()) continue;
     if (place->admitted) {
       if (before && place->token >= before.mapped().first) out.grant(*id, place->token);
       continue;
     }
     const Instant now = BootClock::now();
-    Wait& wait = waits_[name] = {.first = place->token, .watched = {}, .until = now + place->left};
-    std::size_t wanted = std::max<std::size_t>(place->terms.limit, 1);
-    for (const Place& ahead : std::span(line.begin(), place) | std::views::reverse) {
-      if (place->terms.mode == Mode::shared && ahead.terms.mode == Mode::shared) continue;
-      // The client lists a name whenever it withdraws from it.
-      if (!own_id(ahead)) wait.watched.push_back(ahead.id);
-      if (--wanted == 0) break;
-    }
-    // Seeing the line move keeps the poll quick. Otherwise long waits would make for slow polls,
-    // and those for longer waits.
-    const Place& halfway = line[static_cast<std::size_t>(place - line.begin() - 1) / 2];
-    if (!own_id(halfway)) wait.watched.push_back(halfway.id);
+    const Wait& wait = waits_[name] = {
+        .first = place->token,
+        .watched = whom_to_watch(context_->identity.client, {line.begin(), place}, place->terms),
+        .until = now + place->left};
     if (!before || before.mapped().watched != wait.watched) {
       stirred_at_ = now;
       poll_at_ = std::min(poll_at_, now + fastest_poll);

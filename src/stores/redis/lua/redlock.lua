@@ -19,11 +19,11 @@ local function confirm(key, id, details, refills)
   token = tonumber(token)
   local stored = find_hold(key, id, mode, lease)
   if stored ~= token then
+    last_token = math.max(next_token(), token)
+    call('SET', KEYS[1], decimal(last_token))
     if not stored and not (refills and admits(holders_of(key), mode)) then
       return ABSENT
     end
-    last_token = math.max(next_token(), token)
-    call('SET', KEYS[1], decimal(last_token))
     add_hold(key, id, terms, mode, lease, token)
   end
   return HELD, token

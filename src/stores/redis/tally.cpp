@@ -1,0 +1,76 @@
+#include "stores/redis/tally.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+
+namespace dlock::detail::redis {
+
+bool Tally::said(std::size_t node, Status status) const {
+  const std::optional<Answer>& answer = answers_[node];
+  return answer && answer->status == status;
+}
+
+std::size_t Tally::count(Status status) const {
+  return static_cast<std::size_t>(std::ranges::count_if(
+      answers_, [status](auto& one) { return one && one->status == status; }));
+}
+
+std::size_t Tally::pending() const {
+  return static_cast<std::size_t>(std::ranges::count_if(answers_, [](auto& one) { return !one; }));
+}
+
+Token Tally::greatest_token() const {
+  Token greatest;
+  for (const std::optional<Answer>& answer : answers_) {
+    if (answer) greatest = std::max(greatest, answer->token);
+  }
+  return greatest;
+}
+
+std::optional<Record> Tally::latest_record() const {
+  std::optional<Record> latest;
+  for (const std::optional<Answer>& answer : answers_) {
+    if (!answer || !answer->record) continue;
+    if (!latest || answer->record->began > latest->began) latest = answer->record;
+  }
+  return latest;
+}
+
+std::vector<Holder> Tally::holders() const {
+  std::map<std::optional<Token>, std::pair<const Holder*, std::size_t>, std::greater<>> seen;
+  for (const std::optional<Answer>& answer : answers_) {
+    if (!answer) continue;
+    for (const Holder& holder : answer->holders) {
+      if (holder.token == Token()) continue;  // Only a vote.
+      ++seen.try_emplace(holder.token, &holder, 0).first->second.second;
+    }
+  }
+  std::vector<Holder> holders;
+  for (const auto& [token, found] : seen) {
+    if (found.second + count(Status::failed) >= majority()) holders.push_back(*found.first);
+  }
+  return holders;
+}
+
+Failure Tally::why_failed() const {
+  const std::size_t nodes = answers_.size();
+  Failure telling{.message = "too few have the claim"};
+  std::size_t refusals = 0;
+  for (const std::optional<Answer>& answer : answers_) {
+    if (!answer || !answer->failure) continue;
+    const bool refused = answer->failure->kind == Failure::Kind::refused;
+    if (refused || refusals == 0) telling = *answer->failure;
+    refusals += refused ? 1 : 0;
+  }
+  // While the rest could make a majority, nobody's refusal is the last word.
+  if (refusals > 0 && nodes - refusals >= majority()) telling.kind = Failure::Kind::unreachable;
+  if (nodes - count(Status::failed) >= majority()) telling.kind = Failure::Kind::interrupted;
+  return {.kind = telling.kind,
+          .code = telling.code,
+          .message = fmt::format("it takes {} of the {} Redlock nodes, and {} failed: {}",
+                                 majority(), nodes, count(Status::failed), telling.message)};
+}
+
+}  // namespace dlock::detail::redis
