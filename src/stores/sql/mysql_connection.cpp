@@ -96,11 +96,10 @@ class MysqlConnection final : public Connection {
     set(MYSQL_OPT_LOCAL_INFILE, &no);  // Or the server could ask for any file of ours.
     set(MYSQL_SET_CHARSET_NAME, "utf8mb4");
 
-    // "Enforce" only offers TLS. The library refuses plain text only if it is to verify, too.
-    const my_bool offer = settings.sslmode != "disable" && settings.socket.empty() ? 1 : 0;
-    const my_bool verify = settings.needs_tls() ? 1 : 0;
-    set(MYSQL_OPT_SSL_ENFORCE, &offer);
-    set(MYSQL_OPT_SSL_VERIFY_SERVER_CERT, &verify);
+    // "Enforce" alone falls back to plain text, and then even sends the password as if it had not.
+    const my_bool secure = settings.needs_tls() ? 1 : 0;
+    set(MYSQL_OPT_SSL_ENFORCE, &secure);
+    set(MYSQL_OPT_SSL_VERIFY_SERVER_CERT, &secure);
     set(MYSQL_OPT_SSL_CA, or_null(settings.tls.ca));
     set(MYSQL_OPT_SSL_CERT, or_null(settings.tls.certificate));
     set(MYSQL_OPT_SSL_KEY, or_null(settings.tls.key));

@@ -61,6 +61,10 @@ Settings::Settings(const Url& url, const std::string& fallback_password, std::ui
     refuse_url(fmt::format("there is no sslmode {}; the nearest is {}", quote(sslmode),
                            quote(nearest(sslmode, modes))));
   }
+  if (sslmode == "prefer" && !url.scheme().starts_with("postgres")) {
+    refuse_url(
+        "MySQL's library cannot prefer TLS safely; write sslmode=require or sslmode=disable");
+  }
   if (tls.any() && !needs_tls()) {
     refuse_url("it has files for TLS, and an sslmode that allows plain text; remove the sslmode");
   }
