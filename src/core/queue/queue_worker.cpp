@@ -44,6 +44,7 @@ class QueueWorker final : public Worker {
   void tick() {
     const Instant now = BootClock::now();
     next_tick_ = now + std::min<Duration>(lease_ / 20, 1s);
+    const bool in_use = !lines_.empty();  // Also by holds that are over by now.
     for (auto next = lines_.begin(); next != lines_.end();) {
       auto& [name, line] = *next;
       if (std::erase_if(line.claims, [now](auto& own) { return now >= own.second.lapses_at; }) >
@@ -61,7 +62,7 @@ class QueueWorker final : public Worker {
       next = lines_.erase(next);
     }
     // A request can be later than any bound, and its stray lasts as long as the session is in use.
-    if (!lines_.empty() && now >= next_search_) {
+    if (in_use && now >= next_search_) {
       next_search_ = now + lease_;
       stirred_.insert(doubted_.begin(), doubted_.end());
     }
