@@ -7,6 +7,7 @@
 
 #include <array>
 #include <atomic>
+#include <cstdio>
 #include <thread>
 
 #include "../example.hpp"
@@ -152,6 +153,7 @@ bool hold_sale(const std::string& url, Connection& database, const Defence& defe
   database.run(fmt::format("DROP TABLE {}, {}", stock, orders));
   fmt::print("{:30} {:4} {:5} {:12} {:11} {:9.0f}\n", defence.title, sold, left, sold - buyers,
              fenced_off.load(), 2 * customers / took.count());
+  std::fflush(stdout);
 
   if (defence.serve == no_lock) return true;
   if (defence.serve == unique_index) return sold == customers && sold + left == items;

@@ -35,6 +35,9 @@ TEST_P(ProcessesTest, SixteenProcessesLoseNoUpdateAndSeeRisingTokens) {
   for (int i = 0; i < 16; ++i) {
     processes.emplace_back(contender(*store, long_lease, {"count", directory / "count", "50"}));
   }
+  for (int goal = 100; goal <= 800; goal += 100) {
+    await("progress", [&] { return std::stoi('0' + read_file(directory / "count")) >= goal; });
+  }
   std::map<int, std::int64_t> tokens;
   for (Process& process : processes) {
     ASSERT_EQ(process.wait(), 0) << process.errors();

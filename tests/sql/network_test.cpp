@@ -120,7 +120,6 @@ TEST_P(SqlNetworkTest, AClientThatIsFrozenWhileItsStatementFailsIsNotLeftHolding
   SqlConnection watcher = server->connect();
   std::string victim;
   await("its statement", [&] {
-    frozen.signal(SIGCONT);
     victim = watcher(server->is_postgres()
                          ? "SELECT MAX(pid) FROM pg_stat_activity WHERE wait_event_type = 'Lock'"
                          : "SELECT MAX(id) FROM information_schema.processlist WHERE info LIKE "
@@ -241,7 +240,7 @@ TEST_P(SqlNetworkTest, TriesOfOneNameShareTransactionsAndOnlyOneOfThemHolds) {
 }
 
 TEST_P(SqlNetworkTest, AServerThatIsSlowerThanItsFirstChanceCostsNoLock) {
-  const Actor alice = actor(8s, {.reply_timeout = 400ms});
+  const Actor alice = actor(8s, {.reply_timeout = 1s});
   Guard guard = alice.take("job");
   sql(server->is_postgres()
           ? "CREATE FUNCTION @slow() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM "

@@ -80,9 +80,13 @@ TEST_P(SqlTablesTest, AMissingDatabaseIsNamed) {
 }
 
 TEST_P(SqlTablesTest, TheFlashSaleShowsEachDefence) {
-  const std::string table = output_of({DLOCK_EXAMPLES_DIR "/flash_sale", url(), "--database"});
-  EXPECT_EQ(std::ranges::count(table, '\n'), 7) << table;
-  EXPECT_GT(std::stoi(table.substr(table.find("no lock") + sizeof "no lock")), 100) << table;
+  Process sale({DLOCK_EXAMPLES_DIR "/flash_sale", url(), "--database"});
+  EXPECT_GT(std::stoi(sale.await_line("no lock")), 100);
+  for (const char* defence : {"dlock", "paused holder, fence", "FOR UPDATE", "version column"}) {
+    EXPECT_EQ(std::stoi(sale.await_line(defence)), 100) << defence;
+  }
+  EXPECT_EQ(std::stoi(sale.await_line("unique index")), 80);
+  EXPECT_EQ(sale.wait(), 0) << sale.errors();
 }
 
 /// With a user of its own, which a pooler would hide.

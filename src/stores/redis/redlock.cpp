@@ -33,7 +33,7 @@ Redlock::Redlock(std::size_t nodes, const Timing& timing, Host& host, StoreListe
 /// The answer, if no node need be asked for it.
 std::optional<Answer> Redlock::refusal(const Request& request) const {
   const ClaimSpec& claim = *request.claim;
-  const Answer absent{.status = Status::absent};
+  Answer absent{.status = Status::absent};
   if (is_fenced(request.verb)) return failed(fenced_keys_need_redis());
   if (request.verb == Verb::write_record) {
     const auto holder = entries_.find(claim.errand->holder);

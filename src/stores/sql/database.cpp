@@ -51,7 +51,8 @@ Duration Database::patience() const {
 Connection& Database::open(Outbox& out) {
   if (connection_) return *connection_;
   try {
-    const Duration limit = std::min(patience(), timing_.silence_limit() * (1 + setbacks_ / 2));
+    const Duration limit =
+        std::min(patience(), timing_.silence_limit() * std::min(1 + (setbacks_ / 2), 3U));
     const Instant deadline = BootClock::now() + (reached_ ? limit : patience());
     connection_ = dialect_->connect(settings_, servers_.current(), deadline);
     check_server(deadline, out);

@@ -82,8 +82,8 @@ void Transaction::add_changes() {
   if (names.empty()) return;
   for (const std::string& name : names) buckets_.insert(bucket_of(name));
 
-  // An abandoned request gives up soon after its client has.
-  script_.statements = dialect_->begin(database_->patience());
+  // The server gives up first, so that abandoned requests do not pile up behind a row.
+  script_.statements = dialect_->begin(database_->patience() * 9 / 10);
   // In one order, or two batches could deadlock. Every later statement reads the clock anew.
   locking_ =
       script_.add(fmt::format("SELECT 1 FROM {} WHERE bucket IN ({}) ORDER BY bucket FOR UPDATE",
