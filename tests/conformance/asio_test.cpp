@@ -78,9 +78,11 @@ TEST_P(AsioTest, AWaitThatLosesARaceWithATimerIsWithdrawn) {
 TEST_P(AsioTest, FuturesGiveTheGuardOrOurError) {
   Guard guard = mutex.async_acquire(asio::use_future).get();
   std::stop_source cancel;
-  std::future<Guard> second = mutex.async_acquire(cancel.get_token(), asio::use_future);
+  // Shared, so that the exception is not freed on Asio's thread: ThreadSanitizer cannot see the
+  // C++ runtime count the references to it.
+  const auto second = mutex.async_acquire(cancel.get_token(), asio::use_future).share();
   cancel.request_stop();
-  EXPECT_EQ(error_of([&] { second.get(); }).code(), Errc::cancelled);
+  EXPECT_EQ(error_of([&] { static_cast<void>(second.get()); }).code(), Errc::cancelled);
   EXPECT_EQ(guard.async_release(asio::use_future).get(), Release::held);
 }
 

@@ -204,6 +204,10 @@ TEST_P(EnsembleTest, TenThousandNamesLeaveTheCountsWhereTheyBegan) {
       });
     }
     await_progress("the releases", done, 10'000);
+    // ZooKeeper removes the empty parents one by one.
+    for (auto left = server->counts()[0]; left > unused[0] + 500; left = server->counts()[0]) {
+      await("fewer nodes", [&] { return server->counts()[0] < left; });
+    }
     EXPECT_TRUE(eventually([&] {
       const auto now = server->counts();
       return now[0] == unused[0] + own_node && now[1] == unused[1] && now[2] <= unused[2] + 2;
