@@ -3,25 +3,22 @@ find_package(fmt REQUIRED)
 find_path(ASIO_INCLUDE_DIR asio.hpp REQUIRED)
 find_path(UTF8CPP_INCLUDE_DIR utf8.h PATH_SUFFIXES utf8cpp REQUIRED)
 
-add_library(dlock STATIC
+# What has no clock, thread or I/O of its own. The simulator links these same objects.
+add_library(dlock_logic OBJECT
   base/duration.cpp
   base/text.cpp
   base/time.cpp
-  core/callback_queue.cpp
   core/claim.cpp
   core/claim_ids.cpp
   core/client.cpp
   core/engine.cpp
   core/error.cpp
-  core/event_queue.cpp
   core/gate.cpp
   core/guard.cpp
   core/hold.cpp
   core/ledger.cpp
   core/limits.cpp
-  core/loop.cpp
-  core/loss_notices.cpp
-  core/process.cpp
+  core/outbox.cpp
   core/queue/line.cpp
   core/queue/queue_worker.cpp
   core/queue/spelling.cpp
@@ -29,30 +26,42 @@ add_library(dlock STATIC
   core/session.cpp
   core/store.cpp
   core/timing.cpp
-  core/url.cpp
-  core/worker_store.cpp
   recipes/election.cpp
   recipes/fence.cpp
   recipes/lock.cpp
   recipes/multi_grant.cpp
   recipes/multi_lock.cpp
   recipes/mutex.cpp
-  recipes/once.cpp
+  recipes/once.cpp)
+
+add_library(dlock STATIC
+  $<TARGET_OBJECTS:dlock_logic>
+  base/clock.cpp
+  core/callback_queue.cpp
+  core/event_queue.cpp
+  core/loop.cpp
+  core/loss_notices.cpp
+  core/process.cpp
+  core/url.cpp
+  core/worker_store.cpp
   stores/registry.cpp)
 add_library(dlock::dlock ALIAS dlock)
-set_target_properties(dlock PROPERTIES POSITION_INDEPENDENT_CODE ON VISIBILITY_INLINES_HIDDEN ON)
-target_compile_features(dlock PUBLIC cxx_std_20)
-target_include_directories(dlock
-  PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
-         $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
-  PRIVATE . ${CMAKE_CURRENT_BINARY_DIR})
-target_include_directories(dlock SYSTEM PRIVATE ${ASIO_INCLUDE_DIR} ${UTF8CPP_INCLUDE_DIR})
-target_link_libraries(dlock PRIVATE Threads::Threads fmt::fmt)
-dlock_set_warnings(dlock)
 
-# Asio is all inline functions. Under its own name, ours could be merged by the linker with those
-# of another version in the user's program.
-target_compile_definitions(dlock PRIVATE asio=dlock_asio)
+foreach(target dlock_logic dlock)
+  set_target_properties(${target} PROPERTIES
+    POSITION_INDEPENDENT_CODE ON VISIBILITY_INLINES_HIDDEN ON)
+  target_compile_features(${target} PUBLIC cxx_std_20)
+  target_include_directories(${target}
+    PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+           $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
+    PRIVATE . ${CMAKE_CURRENT_BINARY_DIR})
+  target_include_directories(${target} SYSTEM PRIVATE ${ASIO_INCLUDE_DIR} ${UTF8CPP_INCLUDE_DIR})
+  target_link_libraries(${target} PRIVATE Threads::Threads fmt::fmt)
+  dlock_set_warnings(${target})
+  # Asio is all inline functions. Under its own name, ours could be merged by the linker with those
+  # of another version in the user's program.
+  target_compile_definitions(${target} PRIVATE asio=dlock_asio)
+endforeach()
 
 # What the command, the tests and the benchmark need to include this folder's headers.
 add_library(dlock_internal INTERFACE)

@@ -6,12 +6,6 @@
 
 namespace dlock::detail {
 
-Instant BootClock::now() noexcept {
-  timespec now{};
-  clock_gettime(CLOCK_BOOTTIME, &now);
-  return Instant(std::chrono::seconds(now.tv_sec) + Duration(now.tv_nsec));
-}
-
 timespec to_timespec(Duration span) noexcept {
   const auto seconds = std::chrono::floor<std::chrono::seconds>(span);
   return {.tv_sec = seconds.count(), .tv_nsec = (span - seconds).count()};

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <condition_variable>
 #include <csignal>
 
 #include "base/descriptor.hpp"
@@ -63,6 +64,12 @@ std::thread start_thread(const char* name, std::function<void()> body) {
     pthread_setname_np(pthread_self(), name);
     body();
   });
+}
+
+void sleep_for(Duration span, const std::stop_token& cancel) {
+  std::mutex mutex;
+  std::unique_lock lock(mutex);
+  std::condition_variable_any().wait_for(lock, cancel, span, [] { return false; });
 }
 
 std::int64_t random_number() {

@@ -4,8 +4,11 @@
 #include <csignal>
 #include <cstdint>
 #include <functional>
+#include <stop_token>
 #include <string>
 #include <thread>
+
+#include "base/time.hpp"
 
 namespace dlock::detail {
 
@@ -37,6 +40,9 @@ class SignalsBlocked {
 
 /// A thread on which signals are blocked, so that it takes none that is meant for the program.
 std::thread start_thread(const char* name, std::function<void()> body);
+
+/// Returns early if `cancel` fires.
+void sleep_for(Duration span, const std::stop_token& cancel = {});
 
 /// 63 bits from the system's source of randomness.
 std::int64_t random_number();

@@ -132,20 +132,6 @@ class WorkerStore final : public Store {
 
 }  // namespace
 
-void Outbox::answer(Request request, Answer answer) {
-  news.emplace_back([request = std::move(request), answer = std::move(answer)](
-                        StoreListener& listener) { listener.on_answer(request, answer); });
-}
-
-void Outbox::grant(ClaimId id, Token token) {
-  news.emplace_back([id, token](StoreListener& listener) { listener.on_grant(id, token); });
-}
-
-void Outbox::warn(std::string name, std::string message) {
-  news.emplace_back([name = std::move(name), message = std::move(message)](
-                        StoreListener& listener) { listener.on_warning(name, message); });
-}
-
 std::unique_ptr<Store> open_with_worker(const StoreContext& context,
                                         const std::function<std::unique_ptr<Worker>(Wake)>& make) {
   return std::make_unique<WorkerStore>(context, make);

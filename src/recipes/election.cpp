@@ -1,4 +1,3 @@
-#include <condition_variable>
 #include <dlock/client.hpp>
 
 #include "core/limits.hpp"
@@ -23,12 +22,6 @@ std::optional<Leader> read_leader(const LockState& lock, Duration wait,
   if (holders.empty()) return std::nullopt;
   return Leader{.value = holders[0].label.value_or(""),
                 .token = holders[0].token.value_or(Token())};
-}
-
-void sleep_for(Duration span, const std::stop_token& cancel) {
-  std::mutex mutex;
-  std::unique_lock lock(mutex);
-  std::condition_variable_any().wait_for(lock, cancel, span, [] { return false; });
 }
 
 }  // namespace
@@ -59,7 +52,7 @@ std::optional<Leader> Election::watch_within(const std::optional<Leader>& known,
     std::optional<Leader> leader = read_leader(lock, detail::time_left(deadline), cancel);
     const Instant now = BootClock::now();
     if (leader != known || now >= deadline) return leader;
-    sleep_for(std::min(detail::next_tick(now, watch_period), deadline) - now, cancel);
+    detail::sleep_for(std::min(detail::next_tick(now, watch_period), deadline) - now, cancel);
   }
 }
 

@@ -76,7 +76,7 @@ class MultiLock::Plan {
       suspicions = blocked_by_itself(round, cancel) ? suspicions + 1 : 0;
       if (suspicions == 3) refuse_repeat(members_[round.last_asked].name());
       if (suspicions > 0) continue;
-      if (time_left(deadline) == 0s) return {};
+      if (!round.outage && time_left(deadline) == 0s) return {};
       first = first == 0 ? *missed : 0;
     }
   }

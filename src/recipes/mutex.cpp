@@ -2,7 +2,6 @@
 #include <fmt/core.h>
 
 #include <dlock/client.hpp>
-#include <thread>
 #include <utility>
 
 #include "base/text.hpp"
@@ -37,7 +36,7 @@ void fall_out_of_step(const LockState& state) {
   const Retreat last = std::exchange(retreat, {});
   if (last.from != &state || !last.unlocked) return;
   const Duration most = std::min<Duration>(6 * last.round_trip, std::chrono::milliseconds(250));
-  std::this_thread::sleep_for(Duration(detail::random_number() % (most.count() + 1)));
+  detail::sleep_for(Duration(detail::random_number() % (most.count() + 1)));
 }
 
 void reenter(const LockState& state, Gate::Stay& stay, bool reentrant) {

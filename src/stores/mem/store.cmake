@@ -1,4 +1,4 @@
+target_sources(dlock_logic PRIVATE stores/mem/table.cpp)
 target_sources(dlock PRIVATE
   stores/mem/mem_store.cpp
-  stores/mem/table.cpp
   stores/mem/world.cpp)

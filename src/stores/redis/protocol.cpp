@@ -95,18 +95,6 @@ void append_mode(std::string& out, Terms terms) {
   }
 }
 
-/// From "TOKEN MODE LEASE PID HOST LABEL". Anything else is another library's holder.
-Holder parse_holder(std::string_view details) {
-  const auto token = to_integer<std::int64_t>(take_until(details, ' '));
-  take_until(details, ' ');
-  take_until(details, ' ');
-  const auto pid = to_integer<std::int64_t>(take_until(details, ' '));
-  if (!token || !pid) return {};
-  const std::string_view host = take_until(details, ' ');
-  return {
-      .token = Token(*token), .host = std::string(host), .pid = pid, .label = std::string(details)};
-}
-
 Answer errand_done(Verb verb, Reply list) {
   Answer answer{.status = Status::done};
   if (verb == Verb::inspect) {
@@ -152,6 +140,17 @@ Failure not_a_value(std::string_view key, std::string_view type) {
 }
 
 }  // namespace
+
+Holder parse_holder(std::string_view details) {
+  const auto token = to_integer<std::int64_t>(take_until(details, ' '));
+  take_until(details, ' ');
+  take_until(details, ' ');
+  const auto pid = to_integer<std::int64_t>(take_until(details, ' '));
+  if (!token || !pid) return {};
+  const std::string_view host = take_until(details, ' ');
+  return {
+      .token = Token(*token), .host = std::string(host), .pid = pid, .label = std::string(details)};
+}
 
 Protocol::Protocol(const StoreContext& context, const Settings& settings)
     : settings_(&settings),

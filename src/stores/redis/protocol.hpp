@@ -12,6 +12,9 @@
 
 namespace dlock::detail::redis {
 
+/// From "TOKEN MODE LEASE PID HOST LABEL". Anything else is another library's holder.
+Holder parse_holder(std::string_view details);
+
 class Protocol {
  public:
   /// `settings` outlives it.

@@ -1,5 +1,7 @@
 #include "stores/redis/redlock.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -25,8 +27,28 @@ Failure no_permits() {
 
 }  // namespace
 
-Redlock::Redlock(std::size_t nodes, const Timing& timing, Host& host, StoreListener& listener)
-    : nodes_(nodes), timing_(&timing), host_(&host), listener_(&listener), owed_(nodes) {}
+Redlock::Redlock(std::size_t nodes, Duration forgettable, const Timing& timing, Host& host,
+                 StoreListener& listener)
+    : nodes_(nodes),
+      quarantine_(forgettable + forgettable / 100),  // The holder's clock may run slow.
+      timing_(&timing),
+      host_(&host),
+      listener_(&listener),
+      owed_(nodes),
+      votes_from_(nodes) {}
+
+std::optional<Failure> Redlock::unfit(std::size_t node, bool to_vote) const {
+  if (auto failure = host_->unfit(node, to_vote); failure || !to_vote) return failure;
+  const Duration left = votes_from_[node] - host_->now();
+  if (left <= 0s) return std::nullopt;
+  return Failure{
+      .kind = Failure::Kind::unreachable,
+      .message = fmt::format("Redis at {} has just started, and may have forgotten locks, so it "
+                             "votes only in {}; wait, or add ?fsync=always if every node has "
+                             "appendfsync always",
+                             host_->name_of(node),
+                             describe(std::chrono::ceil<std::chrono::seconds>(left)))};
+}
 
 // Requests
 
@@ -137,7 +159,7 @@ void Redlock::ask(Poll::Kind kind, const Request& request, Instant began, const 
             .began = began,
             .tally = Tally(nodes_)};
   for (std::size_t node = 0; node < nodes_; ++node) {
-    if (auto failure = host_->unfit(node, kind == Poll::Kind::vote)) {
+    if (auto failure = unfit(node, kind == Poll::Kind::vote)) {
       poll.tally.enter(node, failed(*std::move(failure)));
       if (kind == Poll::Kind::withdraw && entry->reached[node]) owe(node, poll.round);
       continue;
@@ -158,7 +180,7 @@ void Redlock::undo(Entry& entry) {
   entry.held = false;
   for (std::size_t node = 0; node < nodes_ && round; ++node) {
     if (!entry.reached[node]) continue;
-    if (host_->unfit(node, false)) {
+    if (unfit(node, false)) {
       owe(node, round);
     } else {
       host_->send(node,
@@ -178,7 +200,8 @@ bool Redlock::in_use() const {
   });
 }
 
-void Redlock::on_back(std::size_t node) {
+void Redlock::on_back(std::size_t node, Duration uptime) {
+  votes_from_[node] = host_->now() + quarantine_ - uptime;
   for (const Removal& removal : std::exchange(owed_[node], {})) {
     host_->send(node, {.request = {.verb = Verb::withdraw, .claim = removal.round}});
   }
@@ -191,7 +214,7 @@ void Redlock::refill(std::size_t node, const Poll& poll) {
   if (found == entries_.end()) return;
   Entry& entry = found->second;
   if (!entry.held || entry.round != poll.round ||
-      host_->now() >= entry.confirmed + timing_->usable() || host_->unfit(node, false)) {
+      host_->now() >= entry.confirmed + timing_->usable() || unfit(node, false)) {
     return;
   }
   entry.reached[node] = true;
@@ -308,10 +331,13 @@ void Redlock::lose_round(Poll& poll) {
   const Instant again =
       host_->now() + (entry.splits > 0 ? host_->jitter(1ms * (1U << entry.splits))
                                        : poll_period + host_->jitter(poll_period));
+  // The caller of an attempt would take a late "busy" for an outage.
+  const bool in_time =
+      again + (host_->now() - poll.began) < entry.touched + timing_->reply_timeout / 2;
   if (request.verb != Verb::attempt) {
     host_->on_waiting(*busy_node, request.claim->name);
     decide(poll, {.status = Status::queued, .check_at = again});
-  } else if (entry.splits > 0 && entry.splits <= most_splits_of_an_attempt) {
+  } else if (entry.splits > 0 && entry.splits <= most_splits_of_an_attempt && in_time) {
     poll.decided = true;
     entry.poll = 0;
     entry.paused = request;
@@ -338,7 +364,7 @@ void Redlock::weigh_confirmation(Poll& poll) {
 bool Redlock::dropped(const Poll& poll) const {
   std::size_t others = nodes_;
   for (std::size_t node = 0; node < nodes_; ++node) {
-    if (poll.tally.said(node, Status::absent) && !host_->unfit(node, true)) --others;
+    if (poll.tally.said(node, Status::absent) && !unfit(node, true)) --others;
   }
   return others < poll.tally.majority();
 }

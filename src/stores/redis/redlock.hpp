@@ -23,6 +23,8 @@ class Redlock {
    public:
     virtual ~Host() = default;
     virtual Instant now() = 0;
+    /// For messages.
+    virtual std::string name_of(std::size_t node) = 0;
     /// Why a node cannot be asked just now, if it cannot.
     virtual std::optional<Failure> unfit(std::size_t node, bool to_vote) = 0;
     /// A node serves its orders in their order. on_answer() follows for each, but not from within.
@@ -33,15 +35,17 @@ class Redlock {
     virtual Duration jitter(Duration most) = 0;
   };
 
-  /// All three outlive it.
-  Redlock(std::size_t nodes, const Timing& timing, Host& host, StoreListener& listener);
+  /// `forgettable`: the longest lease that a node can forget in a restart. The rest outlive it.
+  Redlock(std::size_t nodes, Duration forgettable, const Timing& timing, Host& host,
+          StoreListener& listener);
 
   void serve(const Request& request);
   void on_answer(std::size_t node, const Order& order, Answer answer);
   /// Does what is due, and returns when to call again.
   Instant advance();
-  /// Sends a node that was away the removals that it has missed.
-  void on_back(std::size_t node);
+  /// A node has answered on a new connection, and has been up for `uptime` at least. It is sent the
+  /// removals that it has missed.
+  void on_back(std::size_t node, Duration uptime);
   /// Whether nodes that are away are missed.
   [[nodiscard]] bool in_use() const;
 
@@ -78,6 +82,7 @@ class Redlock {
   };
 
   [[nodiscard]] std::optional<Answer> refusal(const Request& request) const;
+  [[nodiscard]] std::optional<Failure> unfit(std::size_t node, bool to_vote) const;
   void serve_errand(const Request& request);
   void begin_round(const Request& request, Entry& entry);
   void withdraw(const Request& request, Entry& entry);
@@ -99,6 +104,7 @@ class Redlock {
   void decide(Poll& poll, Answer answer);
 
   std::size_t nodes_;
+  Duration quarantine_;
   const Timing* timing_;
   Host* host_;
   StoreListener* listener_;
@@ -106,6 +112,7 @@ class Redlock {
   std::map<std::uint64_t, Poll> polls_;  // By ballot, until every node has answered.
   std::multimap<Instant, ClaimId> pauses_;
   std::vector<std::vector<Removal>> owed_;
+  std::vector<Instant> votes_from_;
   std::uint64_t serial_ = 0;  // For ballots and rounds.
   Instant forget_at_{};
 };

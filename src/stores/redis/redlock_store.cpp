@@ -29,7 +29,8 @@ class RedlockStore final : public Store, private Node::Owner, private Redlock::H
         protocol_(context_, settings_),
         subscriber_(context_, settings_, [] { return false; }),
         timer_(context_.loop->io()),
-        redlock_(settings_.servers.size(), context_.timing, *this, *context_.listener) {
+        redlock_(settings_.servers.size(), settings_.nodes_fsync ? 0s : settings_.max_lease,
+                 context_.timing, *this, *context_.listener) {
     for (const Endpoint& server : settings_.servers) {
       Node::Owner& self = *this;
       members_.push_back({.node = std::make_unique<Node>(context_, settings_, protocol_, self)});
@@ -62,7 +63,6 @@ class RedlockStore final : public Store, private Node::Owner, private Redlock::H
     std::unique_ptr<Node> node;
     std::optional<Failure> failure{};  ///< The latest, unless it has been ready since.
     Instant failed_at{};
-    Instant votes_from{};
     bool warned = false;
   };
 
@@ -144,14 +144,9 @@ class RedlockStore final : public Store, private Node::Owner, private Redlock::H
   void on_ready(Node& node) override {
     const std::size_t index = index_of(node);
     Member& member = members_[index];
-    // It may have forgotten a hold that is valid for that long, by a clock that runs slow.
-    const Duration quarantine = settings_.max_lease + settings_.max_lease / 100;
-    if (!settings_.nodes_fsync) {
-      member.votes_from = now() + quarantine - node.info().uptime.value_or(0s);
-    }
     if (std::exchange(member.failure, std::nullopt)) context_.listener->on_doubt(Doubt::all_claims);
     misfit_ = find_misfit();
-    redlock_.on_back(index);
+    redlock_.on_back(index, node.info().uptime.value_or(0s));
   }
 
   void on_down(Node& node, const Failure& failure) override {
@@ -176,20 +171,12 @@ class RedlockStore final : public Store, private Node::Owner, private Redlock::H
     const Member& member = members_[index];
     const Node& node = *member.node;
     if (to_vote && misfit_) return misfit_;
-    if (!node.ready()) {
-      return member.failure.value_or(Failure{
-          .message = fmt::format("Redis at {} has not answered yet", node.server().text())});
-    }
-    const Duration left = to_vote ? time_left(member.votes_from) : 0s;
-    if (left == 0s) return std::nullopt;
-    return Failure{
-        .kind = Failure::Kind::unreachable,
-        .message = fmt::format("Redis at {} has just started, and may have forgotten locks, so it "
-                               "votes only in {}; wait, or add ?fsync=always if every node has "
-                               "appendfsync always",
-                               node.server().text(),
-                               describe(std::chrono::ceil<std::chrono::seconds>(left)))};
+    if (node.ready()) return std::nullopt;
+    return member.failure.value_or(
+        Failure{.message = fmt::format("Redis at {} has not answered yet", name_of(index))});
   }
+
+  std::string name_of(std::size_t index) override { return members_[index].node->server().text(); }
 
   void send(std::size_t index, Order order) override {
     members_[index].node->submit(std::move(order));

@@ -3,6 +3,7 @@ find_package(OpenSSL REQUIRED)
 pkg_check_modules(dlock_hiredis REQUIRED IMPORTED_TARGET GLOBAL hiredis)
 target_link_libraries(dlock PRIVATE PkgConfig::dlock_hiredis OpenSSL::SSL)
 target_compile_definitions(dlock PRIVATE DLOCK_WITH_REDIS)
+target_sources(dlock_logic PRIVATE stores/redis/redlock.cpp stores/redis/tally.cpp)
 target_sources(dlock PRIVATE
   stores/redis/connection.cpp
   stores/redis/errors.cpp
@@ -12,7 +13,6 @@ target_sources(dlock PRIVATE
   stores/redis/primary_store.cpp
   stores/redis/protocol.cpp
   stores/redis/redis_store.cpp
-  stores/redis/redlock.cpp
   stores/redis/redlock_store.cpp
   stores/redis/resp.cpp
   stores/redis/sentinels.cpp
@@ -20,7 +20,6 @@ target_sources(dlock PRIVATE
   stores/redis/sharded_store.cpp
   stores/redis/slot_map.cpp
   stores/redis/subscriber.cpp
-  stores/redis/tally.cpp
   stores/redis/tls.cpp)
 
 # Each new connection sends the script, so it goes without its comment lines and indentation.

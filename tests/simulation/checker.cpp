@@ -1,0 +1,273 @@
+#include "simulation/checker.hpp"
+
+#include <algorithm>
+
+namespace dlock::sim {
+namespace {
+
+using detail::Mode;
+using detail::Terms;
+
+bool conflict(Terms one, Terms other) {
+  return one.mode == Mode::exclusive || one.mode != other.mode;
+}
+
+}  // namespace
+
+bool Checker::calm(const Machine& who, Time since) const {
+  const Time trouble = std::max(who.troubled_until, world().servers_troubled_until());
+  return !who.crashed && trouble + scale_.lease / 2 + moment() < since;
+}
+
+Time Checker::clean_at() const {
+  // A stray is searched for once a lease, and one that nobody finds lapses in another.
+  const Time trouble = world().troubled_until() + scale_.lease * 21 / 10 + scale_.reply_timeout;
+  return std::max(trouble, last_crash_ + scale_.lease * 101 / 100) + moment();
+}
+
+// Calls
+
+Checker::Call& Checker::begin(Call call) {
+  Call& added = calls_.emplace_back(std::move(call));
+  for (const Want& want : added.wants) {
+    Line& line = lines_[{want.store, want.name}];
+    line.calls.push_back(&added);
+    added.lines.push_back(&line);
+  }
+  if (!added.who->crashed && !added.wants.empty()) waiting_.push_back(&added);
+  return added;
+}
+
+void Checker::granted(Call& call, const Guard& guard) {
+  std::erase(waiting_, &call);
+  if (call.who->crashed) return;
+  ++grants_;
+  for (std::size_t i = 0; i < call.wants.size(); ++i) {
+    // One that was lost before its user woke has no place in the order of grants.
+    if (guard.members()[i].valid_for() == 0s) continue;
+    check_token(call, i, guard.members()[i].token());
+    if (call.wants[i].store->has_queue) check_order(call, i);
+  }
+  holdings_.push_back(
+      {.call = &call, .guard = &guard, .stop = guard.stop_token(), .since = world().now()});
+}
+
+void Checker::check_token(const Call& call, std::size_t member, Token token) {
+  const Want& want = call.wants[member];
+  if (token <= Token()) world().fail("fencing", "a grant has no token");
+  for (const Line::Grant& earlier : call.lines[member]->grants) {
+    const bool surely_earlier = earlier.at < call.began || want.store->lost_claims_at < call.began;
+    if (surely_earlier && conflict(earlier.terms, want.terms) && earlier.token >= token) {
+      world().fail("fencing", fmt::format("{} has token {} after {}", want.name, token.value(),
+                                          earlier.token.value()));
+    }
+  }
+  call.lines[member]->grants.push_back(
+      {.call = &call, .terms = want.terms, .token = token, .at = world().now()});
+}
+
+void Checker::check_order(const Call& call, std::size_t member) {
+  for (const Call* const other : waiting_) {
+    if (other->queued_at < call.began && other->lines[0] == call.lines[member] &&
+        conflict(other->wants[0].terms, call.wants[member].terms) &&
+        world().now() < other->deadline && !other->cancel.stop_requested() &&
+        calm(*other->who, other->began)) {
+      world().fail("fair",
+                   fmt::format("{} was overtaken on {}", other->who->name, other->wants[0].name));
+    }
+  }
+}
+
+void Checker::busy(Call& call) {
+  let_go(call);
+  if (call.who->crashed) return;
+  const auto on_first_store = [&](const Want& want) { return want.store == call.wants[0].store; };
+  if (std::ranges::all_of(call.wants, on_first_store) && call.who->last_heard < call.deadline) {
+    world().fail("busy is not broken", "busy, with no word from the store since the wait ran out");
+  }
+  const auto in_the_way = [&](const Call* other) {
+    return other != &call && other->ended + moment() > call.began;
+  };
+  const auto contended = [&](const Line* line) {
+    return std::ranges::any_of(line->calls, in_the_way);
+  };
+  if (clean_at() < call.began && std::ranges::none_of(call.lines, contended)) {
+    world().fail("nothing left behind", "busy, though nobody else wants the name");
+  }
+}
+
+void Checker::failed(Call& call, std::error_code error) {
+  let_go(call);
+  if (error == Errc::cancelled && call.cancel.stop_requested()) return;
+  const bool of_an_outage = error == Errc::unavailable || error == Errc::not_recorded;
+  if (!of_an_outage || calm(*call.who, call.began)) {
+    world().fail("busy is not broken", "an error with no fault to explain it: " + error.message());
+  }
+}
+
+void Checker::let_go(Call& call) {
+  std::erase(waiting_, &call);
+  std::erase_if(holdings_, [&](const Holding& holding) { return holding.call == &call; });
+  call.ended = world().now();
+}
+
+void Checker::saw(const Call& call, bool held) {
+  const auto holding = std::ranges::find(holdings_, &call, &Holding::call);
+  if (holding == holdings_.end()) return;
+  if (held && (holding->lost || holding->stop.stop_requested())) {
+    world().fail("told in time", "a guard that was lost reads as held");
+  }
+  if (held && holding->guard->valid_for() < holding->guard->notice()) {
+    world().fail("told in time", "a guard reads as held within its notice");
+  }
+  holding->lost = !held;
+}
+
+void Checker::released(const Call& call, Release outcome) {
+  if (outcome == Release::unknown && calm(*call.who, call.began)) {
+    world().fail("busy is not broken", "a release was not confirmed, with no fault to explain it");
+  }
+}
+
+void Checker::observe(Deployment& store, const Event& event) {
+  using Kind = Event::Kind;
+  const Machine& who = world().here();
+  if (who.crashed || event.kind == Kind::renewed || event.kind == Kind::retrying) return;
+  Line& line = lines_[{&store, event.name}];
+  const Time now = world().now();
+  if (event.kind == Kind::waiting) {
+    const auto may_be_meant = [&](const Call* call) {
+      return call->who == &who && std::ranges::count(call->lines, &line) > 0;
+    };
+    if (std::ranges::count_if(waiting_, may_be_meant) != 1) return;
+    Call& call = **std::ranges::find_if(waiting_, may_be_meant);
+    if (call.wants.size() == 1 && !call.is_once) call.queued_at = now;
+    return;
+  }
+  line.quiet_from = std::max(line.quiet_from, now);
+  if (event.kind == Kind::granted) line.holders.emplace(event.token, &who);
+  if (event.kind == Kind::released) line.holders.erase({event.token, &who});
+  if (event.kind != Kind::lost) return;
+
+  world().note("{}", event.message);
+  line.holders.erase({event.token, &who});
+  line.quiet_from = now + scale_.lease * 51 / 100;  // The longest notice, on a slow clock.
+  const Time confirmed = now - event.elapsed * 101 / 100 - scale_.lease;
+  if (event.error == Errc::claim_dropped && store.lost_claims_at < confirmed) {
+    world().fail("only your own", "a valid claim has gone from a store that lost nothing");
+  }
+  if (event.error == Errc::lease_expired && calm(who, now - scale_.lease)) {
+    world().fail("told in time", "a lease ran out with no fault to explain it");
+  }
+}
+
+void Checker::gone(const Machine& who) {
+  if (who.crashed) last_crash_ = std::max(last_crash_, world().now());
+  std::erase_if(waiting_, [&](const Call* call) { return call->who == &who; });
+  std::erase_if(holdings_, [&](const Holding& holding) { return holding.call->who == &who; });
+  for (auto& [name, line] : lines_) {
+    if (std::erase_if(line.holders, [&](const auto& one) { return one.second == &who; }) > 0) {
+      line.quiet_from = std::max(line.quiet_from, world().now());
+    }
+  }
+}
+
+// Recipes
+
+std::string Checker::job_began(const Call& call, Duration keep) {
+  for (const Run& run : runs_) {
+    const auto has_it = [&](const Want& want) { return want.store->lost_records_at < run.began; };
+    if (run.recorded && world().now() < run.began + keep * 98 / 100 && !call.who->crashed &&
+        std::ranges::any_of(call.wants, has_it) && call.who->paused_until < call.began) {
+      world().fail("once", "a job ran again while its success was on record");
+    }
+  }
+  runs_.push_back({.call = &call, .began = world().now()});
+  return std::to_string(runs_.size());
+}
+
+void Checker::job_ended(const Call& call, const Once::Result& result) {
+  const std::size_t number = std::stoul(result.value);
+  if (number > runs_.size() || result.ran != (runs_[number - 1].call == &call)) {
+    world().fail("once", "the result is not that of the run");
+  }
+  if (result.ran) runs_[number - 1].recorded = true;
+}
+
+void Checker::saw_leader(const Want& want, Time asked, const std::optional<Leader>& leader) {
+  const Line& line = lines_[{want.store, want.name}];
+  if (world().here().crashed || want.store->lost_claims_at > long_ago) return;
+  for (const Holding& holding : holdings_) {
+    const Call& call = *holding.call;
+    if (call.value.empty() || call.lines[0] != &line || holding.since >= asked) continue;
+    Machine& asker = world().go_to(*call.who);
+    const bool leads = holding.guard->valid_for() > 0s;
+    world().go_to(asker);
+    const bool named = leader == Leader{.value = call.value, .token = holding.guard->token()};
+    if (leads && !named && (want.store->has_queue || clean_at() < call.began)) {
+      world().fail("election", fmt::format("{} leads, but was not named", call.value));
+    }
+  }
+}
+
+// After each step
+
+void Checker::after_step() {
+  valid_.clear();
+  for (Holding& holding : holdings_) {
+    world().go_to(*holding.call->who);
+    // Not held(), which would tell a paused process what it has yet to find out.
+    for (std::size_t i = 0; const Guard& member : holding.guard->members()) {
+      if (member.valid_for() > 0s) valid_.push_back({.call = holding.call, .member = i});
+      ++i;
+    }
+    check_notice(holding);
+  }
+  check_exclusion();
+  for (const Call* const call : waiting_) check_progress(*call);
+}
+
+void Checker::check_notice(Holding& holding) {
+  const Time now = world().now();
+  if (holding.stop.stop_requested()) {
+    saw(*holding.call, holding.guard->held());
+    return;
+  }
+  if (holding.guard->valid_for() > holding.guard->notice()) return;
+  holding.notice_due = std::min(holding.notice_due, now);
+  if (now > std::max(holding.notice_due, holding.call->who->paused_until) + 1ms) {
+    world().fail("told in time", "the notice is due, and the stop token has not fired");
+  }
+}
+
+void Checker::check_exclusion() {
+  for (const auto& [call, member] : valid_) {
+    const Want& want = call->wants[member];
+    std::uint32_t holders = 0;
+    bool conflicts = false;
+    for (const auto& [other, its_member] : valid_) {
+      if (other->lines[its_member] != call->lines[member]) continue;
+      if (want.store->lost_claims_at >= std::min(call->began, other->began)) continue;
+      ++holders;
+      conflicts |= other != call && conflict(want.terms, other->wants[its_member].terms);
+    }
+    if (conflicts || (want.terms.mode == Mode::permit && holders > want.terms.limit)) {
+      world().fail("exclusion", fmt::format("{} guards of {} are valid, {}'s among them", holders,
+                                            want.name, call->who->name));
+    }
+  }
+}
+
+void Checker::check_progress(const Call& call) {
+  const Line& line = *call.lines[0];
+  if (call.wants.size() > 1 || !line.holders.empty()) return;
+  const Deployment& store = *call.wants[0].store;
+  const Time due = std::max(std::max(line.quiet_from, call.began) + store.finds_release_in,
+                            clean_at() + store.finds_lapse_in);
+  if (world().now() > due + moment()) {
+    world().fail("no deadlock", fmt::format("{} still waits for {}, which nobody holds",
+                                            call.who->name, call.wants[0].name));
+  }
+}
+
+}  // namespace dlock::sim

@@ -1,0 +1,192 @@
+#include "core/ledger.hpp"
+#include "simulation/stores.hpp"
+#include "stores/mem/table.hpp"
+
+namespace dlock::sim {
+namespace {
+
+using detail::Answer;
+using detail::BootClock;
+using detail::ClaimId;
+using detail::Identity;
+using detail::LedgerRow;
+using detail::Record;
+using detail::Request;
+
+/// The memory store's table, with tokens from the clock, and an eye on whose rows are touched.
+class WatchedTable final : public detail::LedgerTable {
+ public:
+  void serve_for(const Identity& client, ClaimId id) { asker_ = {client.client, id}; }
+
+  std::optional<LedgerRow> find(std::string_view client, ClaimId id) override {
+    return table_.find(client, id);
+  }
+  void scan(std::string_view name, const std::function<bool(const LedgerRow&)>& visit) override {
+    table_.scan(name, visit);
+  }
+  void append(const LedgerRow& row) override { table_.append(row); }
+  void update(const LedgerRow& row) override {
+    if (table_.find(row.owner.client, row.id).value().expires != row.expires) expect_own(row);
+    table_.update(row);
+  }
+  void erase(const LedgerRow& row) override {
+    if (row.expires > BootClock::now()) expect_own(row);
+    table_.erase(row);
+  }
+  Token next_token() override { return last_ = token_after(last_, BootClock::now()); }
+  std::optional<Record> read_record(std::string_view name, Instant now) override {
+    return table_.read_record(name, now);
+  }
+  void write_record(std::string_view name, const Record& record, Instant now) override {
+    table_.write_record(name, record, now);
+  }
+  bool orphaned(const LedgerRow& /*row*/) override { return false; }
+
+ private:
+  void expect_own(const LedgerRow& row) const {
+    if (row.owner.client == asker_.first && row.id == asker_.second) return;
+    world().fail("only your own", fmt::format("another's request changed {}'s claim on {}",
+                                              row.owner.host, row.name));
+  }
+
+  detail::mem::Table table_;
+  std::pair<std::string_view, ClaimId> asker_;
+  Token last_;
+};
+
+class LedgerDeployment final : public Deployment {
+ public:
+  /// How a waiter learns of its turn: as on Redis, on Redis with replicas, or on MySQL.
+  enum class HandOff : std::uint8_t { with_token, as_hint, by_poll };
+
+  struct Client {
+    detail::StoreContext context;
+    Link::Announcer announce;
+  };
+
+  LedgerDeployment(const std::string& name, const Scale& scale) {
+    add_server(name, scale);
+    finds_lapse_in = scale.lease / 5;
+    if (hand_off_ == HandOff::by_poll) finds_release_in = finds_lapse_in;
+  }
+
+  std::unique_ptr<detail::Store> open(const detail::StoreContext& context) override;
+
+  void on_restart(std::size_t /*server*/, bool with_data) override {
+    if (with_data) return;
+    lost_claims_at = lost_records_at = world().now();
+    if (world().one_in(3)) {
+      servers[0].machine->offset += world().up_to(servers[0].lateness);  // Its clock jumps.
+    } else {
+      table_ = std::make_unique<WatchedTable>();
+    }
+  }
+
+  std::size_t claims() override {
+    std::size_t count = 0;
+    for (const std::string& name : names_) {
+      table_->scan(name, [&](const LedgerRow& row) {
+        count += row.expires > servers[0].clock() ? 1 : 0;
+        return true;
+      });
+    }
+    return count;
+  }
+
+  /// `sent` is by the client's clock; the answer's times are by the server's.
+  Answer serve(const Client& client, Request request, Instant sent) {
+    const Instant now = BootClock::now();
+    if (request.verb == detail::Verb::write_record) {
+      auto spec = std::make_shared<detail::ClaimSpec>(*request.claim);
+      spec->errand = std::make_shared<detail::Errand>(detail::Errand{
+          .holder = spec->errand->holder, .record = shifted(spec->errand->record, sent, now)});
+      request.claim = spec;
+    }
+    const Identity& identity = client.context.identity;
+    names_.insert(request.claim->name);
+    table_->serve_for(identity, request.claim->id);
+    detail::Ledger ledger(*table_, identity, client.context.timing.lease, now,
+                          now + finds_lapse_in);
+    Answer answer = ledger.serve(request);
+    world().note("{} {} {}:{}.{}: {} {}", spelling(request.verb), request.claim->name,
+                 identity.host, request.claim->id.ticket, request.claim->id.life,
+                 spelling(answer.status), answer.token.value());
+    for (const LedgerRow& row : ledger.admitted()) announce(row);
+    return answer;
+  }
+
+ private:
+  void announce(const LedgerRow& row) {
+    const Client& client = clients_.at(row.owner.client);
+    const Token token = hand_off_ == HandOff::as_hint ? Token() : row.token;
+    const auto tell = [&context = client.context, id = row.id, token] {
+      context.loop->run([&context, id, token] { context.listener->on_grant(id, token); });
+    };
+    world().at(world().now() + world().up_to(finds_release_in), world().here(),
+               [&client, tell] { client.announce(tell); });
+  }
+
+  HandOff hand_off_ = world().one_of(
+      {HandOff::with_token, HandOff::with_token, HandOff::as_hint, HandOff::by_poll});
+  std::unique_ptr<WatchedTable> table_ = std::make_unique<WatchedTable>();
+  std::set<std::string> names_;
+  std::map<std::string, Client> clients_;
+};
+
+class LedgerClient final : public detail::Store {
+ public:
+  LedgerClient(LedgerDeployment& deployment, LedgerDeployment::Client& self)
+      : deployment_(&deployment),
+        self_(&self),
+        link_(deployment.servers[0], self.context.timing.silence_limit()) {
+    self.announce = link_.announcer();
+  }
+
+  void submit(Request request) override { submitted_.push_back(std::move(request)); }
+
+  void flush() override {
+    for (const Request& request : std::exchange(submitted_, {})) {
+      link_.call(
+          [deployment = deployment_, self = self_, request, sent = BootClock::now()] {
+            return [self, request, sent, answer = deployment->serve(*self, request, sent),
+                    served = BootClock::now()]() mutable {
+              const Instant now = BootClock::now();
+              answer.safe_from = sent;
+              if (answer.check_at != detail::never) answer.check_at += now - served;
+              if (answer.record) answer.record = shifted(*answer.record, served, now);
+              tell(self->context, request, answer);
+            };
+          },
+          [self = self_, request](const detail::Failure& failure) {
+            tell(self->context, request, detail::failed(failure), true);
+          });
+    }
+  }
+
+ private:
+  /// The failures of one connection are told in one turn, so that no repeat overtakes another.
+  static void tell(const detail::StoreContext& context, const Request& request,
+                   const Answer& answer, bool with_others = false) {
+    auto task = [&context, request, answer] { context.listener->on_answer(request, answer); };
+    with_others ? context.loop->post(std::move(task)) : context.loop->run(std::move(task));
+  }
+
+  LedgerDeployment* deployment_;
+  LedgerDeployment::Client* self_;
+  Link link_;
+  std::vector<Request> submitted_;
+};
+
+std::unique_ptr<detail::Store> LedgerDeployment::open(const detail::StoreContext& context) {
+  Client client{.context = context, .announce = {}};
+  return std::make_unique<LedgerClient>(
+      *this, clients_.emplace(context.identity.client, std::move(client)).first->second);
+}
+
+}  // namespace
+
+std::unique_ptr<Deployment> deploy_ledger(const std::string& name, const Scale& scale) {
+  return std::make_unique<LedgerDeployment>(name, scale);
+}
+
+}  // namespace dlock::sim

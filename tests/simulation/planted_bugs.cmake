@@ -1,0 +1,58 @@
+# Shows that the simulator's checks can fail. Each bug is planted in a copy of one source file, in
+# the build folder, and a simulator that is linked with that copy must report the promise named.
+function(plant bug promise file right wrong)
+  set(original ${PROJECT_SOURCE_DIR}/src/${file})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${original})
+  file(READ ${original} text)
+  string(REPLACE "${right}" "${wrong}" planted "${text}")
+  if(planted STREQUAL text)
+    message(FATAL_ERROR "${file} no longer has \"${right}\"; plant ${bug} anew.")
+  endif()
+  file(CONFIGURE OUTPUT ${bug}.cpp CONTENT "@planted@" @ONLY)
+
+  add_executable(planted_${bug} ${CMAKE_CURRENT_BINARY_DIR}/${bug}.cpp
+    "$<FILTER:$<TARGET_OBJECTS:dlock_logic>,EXCLUDE,/${file}>")
+  target_link_libraries(planted_${bug} PRIVATE dlock_simulation)
+  target_compile_options(planted_${bug} PRIVATE -O0)
+  set_target_properties(planted_${bug} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  add_test(NAME simulation.catches.${bug} COMMAND planted_${bug} 1 100000)
+  set_tests_properties(simulation.catches.${bug} PROPERTIES
+    PASS_REGULAR_EXPRESSION "BROKEN: (${promise}):.*seed [0-9]+ failed")
+endfunction()
+
+plant(validity_counted_from_the_reply "exclusion|only your own" core/claim.cpp
+  "std::max(attempt_.confirmed, answer.safe_from)" "now")
+plant(no_allowance_for_drift "exclusion|only your own" core/timing.cpp
+  "lease - lease / 100 - 2ms" "lease")
+plant(withdrawn_at_the_notice exclusion core/claim.cpp
+  "phase_ == Phase::lost && now >= valid_until()" "phase_ == Phase::lost")
+plant(loss_not_announced "told in time" core/engine.cpp
+  "host_->announce_loss(std::move(source));" "")
+plant(release_without_the_owner_check "only your own" core/ledger.cpp
+  "Answer answer{.status = Status::absent};"
+  "table_->scan(claim.name, [&](auto& first) { if (!row) table_->erase(LedgerRow(first)); return false; });
+   Answer answer{.status = Status::absent};")
+plant(claim_id_reused "exclusion|only your own|fencing" core/engine.cpp
+  "++spec->id.life;" "")
+plant(node_key_reused "exclusion|only your own|fencing" core/queue/line.cpp
+  "Serial serial = least_;" "Serial serial = 1;")
+plant(renewal_loses_its_place fair core/ledger.cpp
+  "table_->update(*row);"
+  "if (row->token == Token()) { table_->erase(*row); table_->append(*row); } else table_->update(*row);")
+plant(waiter_not_woken "no deadlock" core/queue/wave.cpp
+  "backend.watch(listing.name, line.watched);" "")
+plant(strays_not_removed "nothing left behind|no deadlock" core/queue/line.cpp
+  "reading.strays.push_back(contender.node.key);" "")
+plant(outage_called_busy "busy is not broken" core/claim.cpp
+  "now >= give_up_at()) fail(Errc::unavailable);"
+  "now >= give_up_at()) { tell(News::busy); withdraw(Phase::withdrawing); }")
+plant(no_quarantine "exclusion|only your own" stores/redis/redlock.cpp
+  "if (left <= 0s) return" "return")
+plant(token_not_the_greatest fencing stores/redis/tally.cpp
+  "greatest = std::max(greatest, answer->token)" "greatest = std::max(answer->token, Token(1))")
+plant(multi_lock_in_any_order "no deadlock" recipes/multi_lock.cpp
+  "return members_[i].name();" "return i;")
+plant(record_not_read_under_the_lock once recipes/once.cpp
+  "if (guard) continue;" "if (guard) break;")
+plant(split_try_outlasts_its_caller "busy is not broken" stores/redis/redlock.cpp
+  " && in_time) {" ") {")

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "core/process.hpp"
+#include "simulation/stores.hpp"
+#include "stores/redis/order.hpp"
+
+namespace dlock::sim {
+
+/// What lua/redlock.lua and its helpers do on one Redis.
+class RedlockNode {
+ public:
+  /// `sent` is by the client's clock; the answer's times are by the node's.
+  detail::Answer serve(const detail::StoreContext& client, const detail::redis::Order& order,
+                       Instant sent);
+  [[nodiscard]] std::size_t claims(Instant now) const;
+
+ private:
+  struct Hold {
+    const detail::Identity* owner;
+    std::shared_ptr<const detail::ClaimSpec> claim;
+    Token token;
+    Instant expires;
+  };
+
+  detail::Answer serve_errand(const detail::Identity& client, const detail::Request& request,
+                              Instant sent);
+  std::vector<Hold>::iterator find(const detail::Identity& owner, detail::ClaimId id);
+  [[nodiscard]] bool admits(const detail::ClaimSpec& claim) const;
+
+  std::vector<Hold> holds_;
+  std::map<std::string, detail::Record> records_;
+  Token counter_;
+};
+
+}  // namespace dlock::sim

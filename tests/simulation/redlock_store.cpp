@@ -1,0 +1,215 @@
+#include <set>
+
+#include "simulation/redlock_node.hpp"
+#include "stores/redis/redlock.hpp"
+
+namespace dlock::sim {
+namespace {
+
+using detail::Answer;
+using detail::BootClock;
+using detail::Failure;
+using detail::redis::Order;
+using detail::redis::Redlock;
+
+class RedlockDeployment final : public Deployment {
+ public:
+  struct Client {
+    detail::StoreContext context;
+    /// The node on which it listens for the release of each name.
+    std::map<std::string, std::pair<std::size_t, Link::Announcer>> listens{};
+  };
+
+  RedlockDeployment(const std::string& name, const Scale& scale)
+      : lease_(scale.lease), nodes_(world().one_of({3, 3, 3, 4, 5})) {
+    for (std::size_t i = 0; i < nodes_.size(); ++i) add_server(name + std::to_string(i), scale);
+    has_queue = false;
+    finds_release_in = finds_lapse_in = 2s + 200 * scale.latency;  // Votes can split many times.
+  }
+
+  std::unique_ptr<detail::Store> open(const detail::StoreContext& context) override;
+
+  void on_restart(std::size_t server, bool with_data) override {
+    world().trouble(*servers[server].machine, world().now() + lease_ * 103 / 100);
+    if (with_data) return;
+    nodes_[server] = {};
+    lost_records_at = world().now();
+  }
+
+  std::size_t claims() override {
+    std::size_t count = 0;
+    for (std::size_t i = 0; i < nodes_.size(); ++i) count += nodes_[i].claims(servers[i].clock());
+    return count;
+  }
+
+  Answer serve(std::size_t node, const Client& client, const Order& order, Instant sent) {
+    Answer answer = nodes_[node].serve(client.context, order, sent);
+    const detail::ClaimSpec& claim = *order.request.claim;
+    world().note("{}/{} {} {}:{}: {} {}", spelling(order.request.verb),
+                 static_cast<int>(order.variant), claim.name, client.context.identity.host,
+                 claim.id.ticket, spelling(answer.status), answer.token.value());
+    if (order.request.verb == detail::Verb::withdraw && answer.status == detail::Status::held &&
+        order.variant != detail::redis::Variant::undo) {
+      publish(node, claim.name);
+    }
+    return answer;
+  }
+
+ private:
+  void publish(std::size_t node, const std::string& name) {
+    for (Client& client : clients_) {
+      const auto found = client.listens.find(name);
+      if (found == client.listens.end() || found->second.first != node) continue;
+      found->second.second([&context = client.context, name] {
+        context.loop->run([&context, name] { context.listener->on_hint(name); });
+      });
+      client.listens.erase(found);
+    }
+  }
+
+  Duration lease_;
+  std::vector<RedlockNode> nodes_;
+  std::deque<Client> clients_;
+};
+
+class RedlockClient final : public detail::Store, private Redlock::Host {
+ public:
+  RedlockClient(RedlockDeployment& deployment, RedlockDeployment::Client& self)
+      : deployment_(&deployment),
+        self_(&self),
+        context_(&self.context),
+        redlock_(deployment.servers.size(), context_->timing.lease, context_->timing, *this,
+                 *context_->listener) {
+    for (Server& server : deployment.servers) {
+      members_.emplace_back(server, context_->timing.silence_limit());
+    }
+  }
+
+  void submit(detail::Request request) override { submitted_.push_back(std::move(request)); }
+
+  void flush() override {
+    for (std::size_t node = 0; node < members_.size(); ++node) connect(node);
+    const auto unheard = [](const Member& member) { return !member.ready && !member.failure; };
+    if (std::ranges::none_of(members_, unheard) ||
+        2 * std::ranges::count(members_, true, &Member::ready) > std::ssize(members_)) {
+      for (const detail::Request& request : std::exchange(submitted_, {})) redlock_.serve(request);
+    }
+    wake_at(redlock_.advance());
+  }
+
+  [[nodiscard]] bool idle() const override { return unanswered_ == 0; }
+
+ private:
+  struct Member {
+    Member(Server& server, Duration patience) : link(server, patience) {}
+
+    Link link;
+    bool ready = false, connecting = false;
+    std::optional<Failure> failure;
+    Instant retry_at{};
+  };
+
+  void connect(std::size_t node) {
+    Member& member = members_[node];
+    if (member.ready || member.connecting) return;
+    if (now() < member.retry_at) {
+      wake_at(member.retry_at);
+      return;
+    }
+    member.connecting = true;
+    member.link.call(
+        [this, node, &server = deployment_->servers[node]] {
+          const Duration uptime = server.clock() - server.machine->clock(server.started_at);
+          return [this, node, uptime] {
+            context_->loop->run([this, node, uptime] { on_ready(node, uptime); });
+          };
+        },
+        [this, node](const Failure& failure) { on_down(node, failure); });
+  }
+
+  void on_ready(std::size_t node, Duration uptime) {
+    Member& member = members_[node];
+    member.ready = true;
+    member.connecting = false;
+    if (std::exchange(member.failure, std::nullopt)) {
+      context_->listener->on_doubt(detail::Doubt::all_claims);
+    }
+    redlock_.on_back(node, uptime);
+  }
+
+  void on_down(std::size_t node, const Failure& failure) {
+    Member& member = members_[node];
+    member.ready = member.connecting = false;
+    member.failure = failure;
+    member.retry_at = now() + context_->timing.lease / 8;
+    context_->loop->post([] {});
+  }
+
+  void wake_at(Instant when) {
+    if (when == detail::never || (when >= waking_at_ && waking_at_ > now())) return;
+    waking_at_ = when;
+    world().at(world().here().when(when), world().here(),
+               [loop = context_->loop] { loop->run([] {}); });
+  }
+
+  void tell(std::size_t node, const Order& order, const Answer& answer) {
+    context_->loop->run([this, node, order, answer] {
+      --unanswered_;
+      redlock_.on_answer(node, order, answer);
+    });
+  }
+
+  // Redlock::Host
+
+  Instant now() override { return BootClock::now(); }
+  std::string name_of(std::size_t node) override {
+    return deployment_->servers[node].machine->name;
+  }
+  Duration jitter(Duration most) override { return world().up_to(most); }
+
+  std::optional<Failure> unfit(std::size_t node, bool /*to_vote*/) override {
+    if (members_[node].ready) return std::nullopt;
+    return members_[node].failure.value_or(Failure{.message = "it has not answered yet"});
+  }
+
+  void send(std::size_t node, Order order) override {
+    ++unanswered_;
+    members_[node].link.call(
+        [this, deployment = deployment_, self = self_, node, order, sent = now()] {
+          return [this, node, order, answer = deployment->serve(node, *self, order, sent),
+                  served = BootClock::now()]() mutable {
+            if (answer.record) answer.record = shifted(*answer.record, served, now());
+            tell(node, order, answer);
+          };
+        },
+        [this, node, order](const Failure& failure) {
+          on_down(node, failure);
+          tell(node, order, detail::failed(failure));
+        });
+  }
+
+  void on_waiting(std::size_t node, const std::string& name) override {
+    self_->listens[name] = {node, members_[node].link.announcer()};
+  }
+
+  RedlockDeployment* deployment_;
+  RedlockDeployment::Client* self_;
+  const detail::StoreContext* context_;
+  Redlock redlock_;
+  std::deque<Member> members_;
+  std::vector<detail::Request> submitted_;
+  std::size_t unanswered_ = 0;
+  Instant waking_at_ = detail::never;
+};
+
+std::unique_ptr<detail::Store> RedlockDeployment::open(const detail::StoreContext& context) {
+  return std::make_unique<RedlockClient>(*this, clients_.emplace_back(Client{.context = context}));
+}
+
+}  // namespace
+
+std::unique_ptr<Deployment> deploy_redlock(const std::string& name, const Scale& scale) {
+  return std::make_unique<RedlockDeployment>(name, scale);
+}
+
+}  // namespace dlock::sim

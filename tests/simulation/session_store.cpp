@@ -1,0 +1,285 @@
+#include <set>
+
+#include "core/queue/backend.hpp"
+#include "core/queue/spelling.hpp"
+#include "simulation/stores.hpp"
+
+namespace dlock::sim {
+namespace {
+
+namespace queue = detail::queue;
+using detail::BootClock;
+using detail::Record;
+
+/// It is as etcd: a node's key follows from its session and serial, so a request that comes late
+/// can make or remove it again; and a restart gives every session a new lease.
+class SessionDeployment final : public Deployment {
+ public:
+  SessionDeployment(const std::string& name, const Scale& scale) : lease_(scale.lease) {
+    add_server(name, scale);
+  }
+
+  std::unique_ptr<detail::Store> open(const detail::StoreContext& context) override;
+
+  void on_restart(std::size_t /*server*/, bool /*with_data*/) override {
+    for (auto& [id, session] : sessions_) {
+      session.expires = servers[0].clock() + lease_;
+      await_expiry(id);
+      session.stir({}, {});
+    }
+  }
+
+  std::size_t claims() override { return nodes_.size(); }
+
+  std::int64_t begin_session(queue::Stir stir) {
+    sessions_[++revision_] = {.expires = BootClock::now() + lease_, .stir = std::move(stir)};
+    await_expiry(revision_);
+    return revision_;
+  }
+
+  void end_session(std::int64_t id) {
+    world().note("session {} ends", id);
+    sessions_.erase(id);
+    for (const Stored& node : std::vector(nodes_)) {
+      if (node.session == id) remove(node.name, node.node.key);
+    }
+  }
+
+  /// False if the session has ended.
+  bool exchange(std::int64_t id, queue::Round& round) {
+    const auto session = sessions_.find(id);
+    if (session == sessions_.end()) return false;
+    if (round.renews) session->second.expires = BootClock::now() + lease_;
+    for (queue::Removal& removal : round.removals) {
+      removal.found = remove(removal.name, removal.node.key);
+    }
+    session->second.read_at = Token(++revision_);
+    for (queue::Creation& creation : round.creations) create(id, creation);
+    for (queue::Listing& listing : round.listings) {
+      for (const Stored& node : nodes_) {
+        if (node.name != listing.name) continue;
+        listing.queue.push_back(
+            {.node = node.node,
+             .terms = queue::terms_of_owner(node.owner),
+             .own = node.session == id ? std::optional(node.serial) : std::nullopt,
+             .owner = node.owner});
+      }
+    }
+    return true;
+  }
+
+  void watch(std::int64_t id, const std::string& name, const std::vector<std::string>& keys) {
+    const auto session = sessions_.find(id);
+    if (session == sessions_.end()) return;
+    session->second.watched[name].insert(keys.begin(), keys.end());
+    for (const std::string& key : keys) {
+      const auto node = find(name, key);
+      const bool gone = node == nodes_.end() || node->node.token > session->second.read_at;
+      if (gone) session->second.stir(name, key);
+    }
+  }
+
+  std::optional<Record> read_record(const std::string& name) {
+    const auto found = records_.find(name);
+    if (found == records_.end() || found->second.expires <= BootClock::now()) return std::nullopt;
+    return found->second;
+  }
+
+  bool write_record(const std::string& name, const queue::Node& holder, const Record& record) {
+    const auto found = find(name, holder.key);
+    if (found == nodes_.end() || found->node.token != holder.token) return false;
+    records_[name] = record;
+    return true;
+  }
+
+ private:
+  struct Session {
+    Instant expires;
+    queue::Stir stir;
+    Token read_at{};
+    std::map<std::string, std::set<std::string>> watched{};
+  };
+
+  struct Stored {
+    std::string name;
+    queue::Node node;
+    std::int64_t session;
+    queue::Serial serial;
+    std::string owner;
+  };
+
+  void await_expiry(std::int64_t id) {
+    Machine& machine = *servers[0].machine;
+    world().at(machine.when(sessions_.at(id).expires), machine, [this, id] {
+      const auto session = sessions_.find(id);
+      if (session == sessions_.end() || !servers[0].up) return;
+      BootClock::now() >= session->second.expires ? end_session(id) : await_expiry(id);
+    });
+  }
+
+  std::vector<Stored>::iterator find(const std::string& name, const std::string& key) {
+    return std::ranges::find_if(
+        nodes_, [&](const Stored& node) { return node.name == name && node.node.key == key; });
+  }
+
+  void create(std::int64_t id, queue::Creation& creation) {
+    const std::string& name = creation.claim->name;
+    creation.node = {.key = std::to_string(id) + '-' + std::to_string(creation.serial),
+                     .token = Token(revision_)};
+    world().note("put {}/{} at {}: {}", name, creation.node.key, revision_, creation.owner);
+    if (const auto old = find(name, creation.node.key); old != nodes_.end()) {
+      old->owner = creation.owner;
+      return;
+    }
+    nodes_.push_back({.name = name,
+                      .node = creation.node,
+                      .session = id,
+                      .serial = creation.serial,
+                      .owner = creation.owner});
+  }
+
+  bool remove(const std::string& name, const std::string& key) {
+    const auto found = find(name, key);
+    world().note("delete {}/{}{}", name, key, found == nodes_.end() ? ": absent" : "");
+    if (found == nodes_.end()) return false;
+    nodes_.erase(found);
+    for (auto& [id, session] : sessions_) {
+      if (session.watched[name].contains(key)) session.stir(name, key);
+    }
+    return true;
+  }
+
+  Duration lease_;
+  std::int64_t revision_ = 0;
+  std::map<std::int64_t, Session> sessions_;
+  std::vector<Stored> nodes_;  // Oldest first.
+  std::map<std::string, Record> records_;
+};
+
+class SessionClient final : public queue::Backend {
+ public:
+  SessionClient(SessionDeployment& server, const detail::Timing& timing, const queue::Stir& stir)
+      : server_(&server),
+        lease_(timing.lease),
+        link_(server.servers[0], timing.silence_limit()),
+        stir_(
+            [stir, announce = link_.announcer()](const std::string& name, const std::string& key) {
+              announce([stir, name, key] { stir(name, key); });
+            }) {}
+  SessionClient(const SessionClient&) = delete;
+  SessionClient& operator=(const SessionClient&) = delete;
+  ~SessionClient() override {
+    send([server = server_, id = session_] { server->end_session(id); });
+  }
+
+  queue::SessionTerms open() override {
+    if (session_ != 0 && BootClock::now() - renewed_at_ > lease_ / 2) {
+      queue::Round probe{.renews = true};
+      serve(probe);
+    }
+    if (session_ == 0) {
+      renewed_at_ = BootClock::now();
+      session_ = call([server = server_, stir = stir_] { return server->begin_session(stir); });
+      watched_.clear();
+    }
+    return {.id = session_, .lease = lease_};
+  }
+
+  void exchange(queue::Round& round) override {
+    if (!serve(round)) throw detail::StoreError({.message = "the session has ended"});
+  }
+
+  void describe(std::span<queue::Contender> /*contenders*/) override {}
+
+  void watch(const std::string& name, const std::vector<std::string>& keys) override {
+    if (std::exchange(watched_[name], keys) == keys || keys.empty()) return;
+    send([server = server_, id = session_, name, keys] { server->watch(id, name, keys); });
+  }
+
+  std::optional<Record> read_record(const std::string& name) override {
+    const auto [record, served] = call([server = server_, name] {
+      return std::pair(server->read_record(name), BootClock::now());
+    });
+    return record ? std::optional(shifted(*record, served, BootClock::now())) : std::nullopt;
+  }
+
+  bool write_record(const std::string& name, const queue::Node& holder,
+                    const Record& record) override {
+    return call([server = server_, name, holder, record, sent = BootClock::now()] {
+      return server->write_record(name, holder, shifted(record, sent, BootClock::now()));
+    });
+  }
+
+  void tend() override {}
+
+ private:
+  bool serve(queue::Round& round) {
+    const Instant sent = BootClock::now();
+    auto served = call([server = server_, id = session_, round = std::optional(round)]() mutable {
+      if (!server->exchange(id, *round)) round.reset();
+      return std::move(round);
+    });
+    if (!served) {
+      session_ = 0;
+      return false;
+    }
+    if (round.renews) renewed_at_ = sent;
+    round = *std::move(served);
+    round.safe_from = renewed_at_;
+    return true;
+  }
+
+  void send(const std::function<void()>& serve) {
+    link_.call(
+        [serve] {
+          serve();
+          return [] {};
+        },
+        [this](const detail::Failure&) { watched_.clear(); });
+  }
+
+  /// Blocks until `serve` has run on the server.
+  template <class Serve>
+  std::invoke_result_t<Serve> call(Serve serve) {
+    std::optional<std::invoke_result_t<Serve>> result;
+    std::optional<detail::Failure> failure;
+    Fiber& thread = world().thread();
+    link_.call(
+        [&result, &thread, serve = std::move(serve)]() mutable {
+          return [&result, &thread, value = serve()]() mutable {
+            result.emplace(std::move(value));
+            world().wake(thread);
+          };
+        },
+        [&](const detail::Failure& why) {
+          failure = why;
+          world().wake(thread);
+        });
+    while (!result && !failure) world().park();
+    if (result) return *std::move(result);
+    watched_.clear();
+    throw detail::StoreError(*failure);
+  }
+
+  SessionDeployment* server_;
+  Duration lease_;
+  Link link_;
+  queue::Stir stir_;  // For the server.
+  std::int64_t session_ = 0;
+  Instant renewed_at_{};
+  std::map<std::string, std::vector<std::string>> watched_;
+};
+
+std::unique_ptr<detail::Store> SessionDeployment::open(const detail::StoreContext& context) {
+  return queue::open(context, [&](const queue::Stir& stir) {
+    return std::make_unique<SessionClient>(*this, context.timing, stir);
+  });
+}
+
+}  // namespace
+
+std::unique_ptr<Deployment> deploy_sessions(const std::string& name, const Scale& scale) {
+  return std::make_unique<SessionDeployment>(name, scale);
+}
+
+}  // namespace dlock::sim
