@@ -7,6 +7,7 @@ add_library(dlock_commands STATIC
   guardian.cpp
   guardian_process.cpp
   locks.cpp
+  options.cpp
   poll.cpp
   process_tree.cpp
   reentry.cpp
@@ -14,7 +15,15 @@ add_library(dlock_commands STATIC
   run.cpp
   signals.cpp
   term.cpp
-  terminal.cpp)
+  terminal.cpp
+  verify/contender.cpp
+  verify/crew.cpp
+  verify/history.cpp
+  verify/judge.cpp
+  verify/report.cpp
+  verify/timeline.cpp
+  verify/verify.cpp
+  verify/worker.cpp)
 target_link_libraries(dlock_commands PUBLIC dlock_internal PRIVATE CLI11::CLI11)
 dlock_set_warnings(dlock_commands)
 

@@ -1,17 +1,10 @@
 #include "cli/arguments.hpp"
 
 #include <fmt/core.h>
-#include <pwd.h>
-#include <unistd.h>
 
-#include <CLI/App.hpp>
-#include <CLI/Config.hpp>
-#include <CLI/Formatter.hpp>
 #include <algorithm>
 #include <array>
-#include <dlock/error.hpp>
 
-#include "base/duration.hpp"
 #include "base/text.hpp"
 
 namespace dlock::cli {
@@ -62,90 +55,30 @@ Exit codes:
 For example:
   )";
 
-class Formatter final : public CLI::Formatter {
-  std::string make_usage(const CLI::App* app, std::string /*name*/) const override {
-    return fmt::format("Usage: {}\n", app->get_name());
-  }
-};
-
-/// What CLI11 fills in. Values stay text, so that the messages about them are ours.
 struct Words {
-  std::optional<std::string> wait, lease, max_hold, conflict_exit_code, limit, keep;
+  std::optional<std::string> wait, lease, max_hold, conflict_exit_code, limit, keep, label;
   bool no_wait = false;
 };
 
-void describe_options(CLI::App& app, Words& words, Arguments& result) {
-  // Not add_option(), which would read an empty value as no value at all.
-  const auto add = [&app](const char* flags, std::optional<std::string>& target, const char* type,
-                          const char* help) {
-    const auto keep = [&target](const std::string& value) { target = value; };
-    app.add_option_function<std::string>(flags, keep, help)->type_name(type);
-  };
+void describe_options(Options& options, Words& words, Arguments& result) {
   if (result.subcommand == Subcommand::once) {
-    add("--keep", words.keep, "DURATION", "For how long from its start a success counts");
+    options.add("--keep", words.keep, "DURATION", "For how long from its start a success counts");
   }
-  app.add_option("--store")
-      ->description(
-          "Default: $DLOCK_STORE, else file://$HOME/.local/state/dlock.\nGiven more than "
-          "once, the names are held on all of the stores")
-      ->type_name("URL")
-      ->take_all();
+  options.add("--store", result.stores, "URL",
+              "Default: $DLOCK_STORE, else file://$HOME/.local/state/dlock.\nGiven more than "
+              "once, the names are held on all of the stores");
   if (result.subcommand == Subcommand::run) {
-    app.add_flag("-s,--shared", result.shared, "Share with others who give --shared");
-    add("--limit", words.limit, "N", "Let up to N hold it together");
+    options.add("-s,--shared", result.shared, "Share with others who give --shared");
+    options.add("--limit", words.limit, "N", "Let up to N hold it together");
   }
-  app.add_flag("-n,--no-wait", words.no_wait, "Give up at once if the lock is busy");
-  add("-w,--wait", words.wait, "DURATION", "Give up after this long (default: never)");
-  add("--lease", words.lease, "DURATION", "How long a crash blocks others (default: 30s)");
-  add("--max-hold", words.max_hold, "DURATION", "Stop COMMAND after this long");
-  app.add_option("--label", result.client.label, "Shown to those who wait");
-  add("-E,--conflict-exit-code", words.conflict_exit_code, "N",
-      "Exit with N if busy (default: 75)");
-  app.add_flag("-v,--verbose", result.verbose, "Report what happens to the lock on standard error");
-}
-
-/// The words as CLI11 needs them: last first, and such that an option whose value is an empty shell
-/// variable does not take the next option for its value.
-std::vector<std::string> prepared(std::span<const std::string> words) {
-  std::vector<std::string> result;
-  for (const std::string& word : words) {
-    if (!result.empty() && result.back() == "--label" && word.starts_with('-')) {
-      refuse_usage("--label lacks its text; if that begins with a dash, write --label=TEXT");
-    }
-    if (word.starts_with("--") && word.find('=') == word.size() - 1) {
-      result.insert(result.end(), {word.substr(0, word.size() - 1), ""});
-    } else {
-      result.push_back(word);
-    }
-  }
-  std::ranges::reverse(result);
-  return result;
-}
-
-void refuse_unknown_options(const CLI::App& app) {
-  for (const std::string& word : app.remaining()) {
-    if (!word.starts_with('-')) continue;
-    std::vector<std::string> names;
-    for (const CLI::Option* const option : app.get_options()) {
-      if (option->nonpositional()) names.push_back(option->get_name());
-    }
-    const std::vector<std::string_view> known(names.begin(), names.end());
-    refuse_usage(
-        fmt::format("unknown option {}; the nearest is {}, and COMMAND's own options go "
-                    "after --",
-                    quote_word(word), detail::nearest(word.substr(0, word.find('=')), known)));
-  }
-}
-
-std::chrono::milliseconds duration_of(std::string_view option, const std::string& text) {
-  const auto duration = detail::parse_duration(text);
-  if (!duration) {
-    refuse_usage(
-        fmt::format("{} {} is not a duration of up to ten years; write it as 500ms, 2s, "
-                    "1h30m, 1d or 0.5",
-                    option, quote_word(text)));
-  }
-  return *duration;
+  options.add("-n,--no-wait", words.no_wait, "Give up at once if the lock is busy");
+  options.add("-w,--wait", words.wait, "DURATION", "Give up after this long (default: never)");
+  options.add("--lease", words.lease, "DURATION", "How long a crash blocks others (default: 30s)");
+  options.add("--max-hold", words.max_hold, "DURATION", "Stop COMMAND after this long");
+  options.add("--label", words.label, "TEXT", "Shown to those who wait");
+  options.add("-E,--conflict-exit-code", words.conflict_exit_code, "N",
+              "Exit with N if busy (default: 75)");
+  options.add("-v,--verbose", result.verbose, "Report what happens to the lock on standard error");
 }
 
 int busy_code_of(const std::string& text) {
@@ -203,24 +136,6 @@ void read_values(const Words& given, Arguments& result) {
   if (given.conflict_exit_code) result.busy_exit_code = busy_code_of(*given.conflict_exit_code);
 }
 
-std::string default_store() {
-  if (std::string url = environment("DLOCK_STORE"); !url.empty()) return url;
-  std::string home = environment("HOME");
-  if (home.empty()) {  // As under systemd.
-    const passwd* const user =
-        getpwuid(getuid());  // NOLINT(concurrency-mt-unsafe): no threads yet.
-    if (user != nullptr) home = user->pw_dir;
-  }
-  if (!home.starts_with('/')) {
-    refuse_usage("HOME is not an absolute path, so there is no default store; give --store URL");
-  }
-  std::string url = "file://";
-  for (const char c : home) {
-    url += c == '/' ? "/" : fmt::format("%{:02X}", static_cast<unsigned char>(c));
-  }
-  return url + "/.local/state/dlock";
-}
-
 }  // namespace
 
 std::optional<Subcommand> subcommand_named(std::string_view word) {
@@ -231,60 +146,30 @@ std::optional<Subcommand> subcommand_named(std::string_view word) {
 
 std::optional<Arguments> parse_arguments(Subcommand subcommand,
                                          std::span<const std::string> words) {
-  // CLI11 must not see the command: it would rewrite an argument such as [a,b].
   const auto dashes = std::ranges::find(words, "--");
   Arguments result;
   result.subcommand = subcommand;
   if (dashes != words.end()) result.command.assign(dashes + 1, words.end());
 
   const Manual& manual = manual_of(subcommand);
-  CLI::App app(std::string(manual.summary), synopsis_of(subcommand));
-  app.formatter(std::make_shared<Formatter>())->footer(std::string(footer).append(manual.examples));
-  app.allow_extras();  // The names: as an option of many values, they would be rewritten too.
+  Options options({.word = manual.word,
+                   .synopsis = synopsis_of(subcommand),
+                   .summary = manual.summary,
+                   .footer = std::string(footer).append(manual.examples)});
   Words given;
-  describe_options(app, given, result);
-  bool wants_help = false;
-  try {
-    app.parse(prepared({words.begin(), dashes}));
-  } catch (const CLI::CallForHelp&) {
-    wants_help = true;
-  } catch (const CLI::ParseError& error) {
-    const std::string_view problem = error.what();  // After an = it may quote a value.
-    refuse_usage(fmt::format("{}; see dlock {} --help",
-                             detail::printable(detail::trim(problem.substr(0, problem.find('=')))),
-                             manual.word));
-  }
-  // Not for `dlock run job df -h`, which would then succeed without having run anything.
-  if (wants_help && app.remaining().size() <= 1) {
-    fmt::print("{}", app.help());
-    return std::nullopt;
-  }
+  describe_options(options, given, result);
+  if (!options.parse({words.begin(), dashes})) return std::nullopt;
 
-  if (result.command.empty()) refuse_usage("no command follows --; write " + app.get_name());
-  refuse_unknown_options(app);
-  result.names = app.remaining();
+  if (result.command.empty()) {
+    refuse_usage("no command follows --; write " + synopsis_of(subcommand));
+  }
+  result.names = options.operands(", and COMMAND's own options go after --");
   check_operands(result);
   read_values(given, result);
-  result.stores = app.get_option("--store")->results();
+  result.client.label = given.label.value_or("");
   if (result.stores.empty()) result.stores = {default_store()};
   result.client.password = environment("DLOCK_PASSWORD");
   return result;
-}
-
-void refuse_usage(const std::string& problem) {
-  throw Error(Errc::invalid_argument, problem);
-}
-
-std::string quote_word(std::string_view word) {
-  const bool short_option = word.starts_with('-') && !word.starts_with("--");  // As in -pSECRET.
-  const std::size_t cut = short_option ? 1 : word.find_first_of("=:");
-  if (cut == std::string_view::npos || cut + 1 >= word.size()) return detail::quote(word);
-  return detail::quote(std::string(word.substr(0, cut + 1)) + "...");
-}
-
-std::string environment(const char* name) {
-  const char* const value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): dlock sets none.
-  return value == nullptr ? "" : value;
 }
 
 }  // namespace dlock::cli

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "cli/exit_codes.hpp"
+#include "cli/options.hpp"
 
 namespace dlock::cli {
 
@@ -34,14 +35,5 @@ struct Arguments {
 /// Reads what follows the subcommand, and the environment. Nothing if it printed the help instead.
 /// Throws Errc::invalid_argument.
 std::optional<Arguments> parse_arguments(Subcommand subcommand, std::span<const std::string> words);
-
-/// Throws Errc::invalid_argument.
-[[noreturn]] void refuse_usage(const std::string& problem);
-
-/// A misplaced word, quoted for a message, without any part that could be a password.
-std::string quote_word(std::string_view word);
-
-/// The value of an environment variable; empty if it is not set.
-std::string environment(const char* name);
 
 }  // namespace dlock::cli

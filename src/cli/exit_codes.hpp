@@ -2,6 +2,7 @@
 
 namespace dlock::cli::exit_code {
 
+inline constexpr int promise_broken = 1;
 inline constexpr int usage = 64;
 inline constexpr int store_failed = 69;
 inline constexpr int busy = 75;

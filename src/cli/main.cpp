@@ -11,6 +11,7 @@
 #include "cli/exit_codes.hpp"
 #include "cli/reporter.hpp"
 #include "cli/run.hpp"
+#include "cli/verify/verify.hpp"
 
 namespace dlock::cli {
 namespace {
@@ -21,7 +22,8 @@ Usage:
   dlock run  [OPTIONS] NAME... -- COMMAND [ARG...]               run while holding every NAME
   dlock once [OPTIONS] --keep DURATION NAME -- COMMAND [ARG...]  skip if a recent run succeeded
   dlock lead [OPTIONS] NAME -- COMMAND [ARG...]                  run while leader
-  dlock run|once|lead --help                                     options and exit codes
+  dlock verify [OPTIONS]                                         test a store under faults
+  dlock SUBCOMMAND --help                                        options and exit codes
   dlock --version
 )";
 
@@ -40,13 +42,14 @@ int dispatch(std::span<const std::string> words) {
     const auto arguments = parse_arguments(*subcommand, words.subspan(1));
     return arguments ? run(*arguments) : 0;
   }
+  if (first == "verify") return verify::run(words.subspan(1));
   if (first == "--help" || first == "-h") {
     fmt::print("{}", help);
   } else if (first == "--version" || first == "-V") {
     fmt::print("dlock {}\n", DLOCK_VERSION);
   } else {
     refuse_usage(fmt::format(
-        "{} is not a subcommand; write run, once or lead, as in: dlock run NAME -- COMMAND",
+        "{} is not a subcommand; write run, once, lead or verify, as in: dlock run NAME -- COMMAND",
         quote_word(first)));
   }
   return 0;

@@ -1,0 +1,149 @@
+#include "cli/options.hpp"
+
+#include <fmt/core.h>
+#include <pwd.h>
+#include <unistd.h>
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <algorithm>
+#include <dlock/error.hpp>
+
+#include "base/duration.hpp"
+#include "base/text.hpp"
+
+namespace dlock::cli {
+namespace {
+
+class Formatter final : public CLI::Formatter {
+  std::string make_usage(const CLI::App* app, std::string /*name*/) const override {
+    return fmt::format("Usage: {}\n", app->get_name());
+  }
+};
+
+/// The words as CLI11 needs them: last first, and such that an option whose value is an empty shell
+/// variable does not take the next option for its value.
+std::vector<std::string> prepared(std::span<const std::string> words) {
+  std::vector<std::string> result;
+  for (const std::string& word : words) {
+    if (!result.empty() && result.back() == "--label" && word.starts_with('-')) {
+      refuse_usage("--label lacks its text; if that begins with a dash, write --label=TEXT");
+    }
+    if (word.starts_with("--") && word.find('=') == word.size() - 1) {
+      result.insert(result.end(), {word.substr(0, word.size() - 1), ""});
+    } else {
+      result.push_back(word);
+    }
+  }
+  std::ranges::reverse(result);
+  return result;
+}
+
+}  // namespace
+
+Options::Options(const Help& help)
+    : word_(help.word), app_(std::make_unique<CLI::App>(std::string(help.summary), help.synopsis)) {
+  app_->formatter(std::make_shared<Formatter>())->footer(help.footer);
+  app_->allow_extras();  // The operands: as an option of many values, [a,b] would be rewritten.
+}
+
+Options::~Options() = default;
+
+void Options::add(const char* flags, bool& target, const char* help) {
+  app_->add_flag(flags, target, help);
+}
+
+void Options::add(const char* flags, std::optional<std::string>& target, const char* type,
+                  const char* help) {
+  // Not add_option(), which would read an empty value as no value at all.
+  const auto keep = [&target](const std::string& value) { target = value; };
+  app_->add_option_function<std::string>(flags, keep, help)->type_name(type);
+}
+
+void Options::add(const char* flags, std::vector<std::string>& target, const char* type,
+                  const char* help) {
+  const auto keep = [&target](const CLI::results_t& values) {
+    target = values;
+    return true;
+  };
+  app_->add_option(flags, keep, help)->type_name(type)->take_all();
+}
+
+bool Options::parse(std::span<const std::string> words) {
+  try {
+    app_->parse(prepared(words));
+  } catch (const CLI::CallForHelp&) {
+    // Not for `dlock run job df -h`, which would then succeed without having run anything.
+    if (app_->remaining().size() > 1) return true;
+    fmt::print("{}", app_->help());
+    return false;
+  } catch (const CLI::ParseError& error) {
+    const std::string_view problem = error.what();  // After an = it may quote a value.
+    refuse_usage(fmt::format("{}; see dlock {} --help",
+                             detail::printable(detail::trim(problem.substr(0, problem.find('=')))),
+                             word_));
+  }
+  return true;
+}
+
+std::vector<std::string> Options::operands(std::string_view hint) const {
+  for (const std::string& word : app_->remaining()) {
+    if (!word.starts_with('-')) continue;
+    std::vector<std::string> names;
+    for (const CLI::Option* const option : app_->get_options()) {
+      if (option->nonpositional()) names.push_back(option->get_name());
+    }
+    const std::vector<std::string_view> known(names.begin(), names.end());
+    refuse_usage(fmt::format("unknown option {}; the nearest is {}{}", quote_word(word),
+                             detail::nearest(word.substr(0, word.find('=')), known), hint));
+  }
+  return app_->remaining();
+}
+
+std::chrono::milliseconds duration_of(std::string_view option, const std::string& text) {
+  const auto duration = detail::parse_duration(text);
+  if (!duration) {
+    refuse_usage(
+        fmt::format("{} {} is not a duration of up to ten years; write it as 500ms, 2s, "
+                    "1h30m, 1d or 0.5",
+                    option, quote_word(text)));
+  }
+  return *duration;
+}
+
+std::string default_store() {
+  if (std::string url = environment("DLOCK_STORE"); !url.empty()) return url;
+  std::string home = environment("HOME");
+  if (home.empty()) {  // As under systemd.
+    const passwd* const user =
+        getpwuid(getuid());  // NOLINT(concurrency-mt-unsafe): no threads yet.
+    if (user != nullptr) home = user->pw_dir;
+  }
+  if (!home.starts_with('/')) {
+    refuse_usage("HOME is not an absolute path, so there is no default store; give --store URL");
+  }
+  std::string url = "file://";
+  for (const char c : home) {
+    url += c == '/' ? "/" : fmt::format("%{:02X}", static_cast<unsigned char>(c));
+  }
+  return url + "/.local/state/dlock";
+}
+
+void refuse_usage(const std::string& problem) {
+  throw Error(Errc::invalid_argument, problem);
+}
+
+std::string quote_word(std::string_view word) {
+  const bool short_option = word.starts_with('-') && !word.starts_with("--");  // As in -pSECRET.
+  const std::size_t cut = short_option ? 1 : word.find_first_of("=:");
+  if (cut == std::string_view::npos || cut + 1 >= word.size()) return detail::quote(word);
+  return detail::quote(std::string(word.substr(0, cut + 1)) + "...");
+}
+
+std::string environment(const char* name) {
+  const char* const value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): dlock sets none.
+  return value == nullptr ? "" : value;
+}
+
+}  // namespace dlock::cli

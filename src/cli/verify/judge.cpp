@@ -1,0 +1,204 @@
+#include "cli/verify/judge.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace dlock::cli::verify {
+namespace {
+
+/// Below this, or with a kind of lock that was never held, a run proves nothing.
+constexpr std::size_t fewest_grants = 20;
+
+bool conflict(const Call& one, const Call& other) {
+  return one.mode == Mode::exclusive || one.mode != other.mode;
+}
+
+std::string who(const Call& call) {
+  return fmt::format("worker {} (token {})", call.worker, call.token.value());
+}
+
+/// The checks of one name.
+class Case {
+ public:
+  Case(const History& history, Name name, std::vector<Violation>& found)
+      : history_(&history), name_(name), found_(&found) {
+    for (const Call& call : history.calls) {
+      if (call.name == name && call.held()) holds_.push_back(&call);
+    }
+    std::ranges::sort(holds_, {}, &Call::granted);
+  }
+
+  [[nodiscard]] bool tried() const { return !holds_.empty(); }
+
+  void check_overlaps() const {
+    std::vector<const Call*> valid;
+    for (const Call* const call : holds_) {
+      std::erase_if(valid, [&](const Call* one) { return one->valid_to() <= call->granted; });
+      auto rival = std::ranges::find_if(valid, [&](auto* one) { return conflict(*one, *call); });
+      if (call->mode == Mode::permit && valid.size() >= permit_limit) rival = valid.begin();
+      if (rival != valid.end()) report_overlap(**rival, *call);
+      valid.push_back(call);
+    }
+  }
+
+  void check_tokens() const {
+    // The holds with the greatest tokens so far, which a writer and which a reader must exceed.
+    const Call* of_all = nullptr;
+    const Call* of_writers = nullptr;
+    for (const Call* const call : holds_) {
+      const Call* const earlier = call->mode == Mode::exclusive ? of_all : of_writers;
+      // One that the store dropped may have been granted first, and only told later.
+      if (earlier != nullptr && earlier->token >= call->token &&
+          !(call->dropped && earlier->granted > call->asked)) {
+        report(Violation::Kind::token_order, call->granted, call->valid_to(),
+               fmt::format("{} came after {}", who(*call), who(*earlier)));
+      }
+      if (of_all == nullptr || of_all->token < call->token) of_all = call;
+      if (call->mode != Mode::exclusive) continue;
+      if (of_writers == nullptr || of_writers->token < call->token) of_writers = call;
+    }
+  }
+
+  void check_waits() const {
+    for (const Call& call : history_->calls) {
+      if (call.name != name_) continue;
+      const Instant to = call.waited_to();
+      Instant from = call.asked;
+      for (const Instant trouble : history_->workers[call.worker].troubles) {
+        if (to - from <= patience()) break;
+        if (trouble <= to) from = std::max(from, trouble + history_->lease);
+      }
+      if (to - from <= patience() || to - from - time_behind_others(from, to) <= patience())
+        continue;
+      report(Violation::Kind::starvation, from, to,
+             fmt::format("worker {} waited for {} while nobody who had asked earlier held it",
+                         call.worker, detail::describe(to - from - time_behind_others(from, to))));
+    }
+  }
+
+  /// The job's success counts for a lease, of which half is left to the store's clock.
+  void check_runs() const {
+    const Call* last = nullptr;
+    for (const Call* const call : holds_) {
+      if (last != nullptr && call->granted < last->asked + history_->lease / 2) {
+        report(
+            Violation::Kind::ran_twice, call->granted, call->valid_to(),
+            fmt::format("{} ran the job again after {} had recorded it", who(*call), who(*last)));
+      }
+      if (call->recorded) last = call;
+    }
+  }
+
+ private:
+  [[nodiscard]] Duration patience() const { return starved_after_leases * history_->lease; }
+
+  /// How much of a wait the name was held by those who came first.
+  [[nodiscard]] Duration time_behind_others(Instant from, Instant to) const {
+    Duration total{};
+    Instant counted_to = from;
+    for (const Call* const call : holds_) {
+      if (call->granted >= to) break;
+      if (history_->has_queue && call->asked > from) continue;
+      const Instant end = std::min(call->valid_to(), to);
+      total += std::max(end - std::max(call->granted, counted_to), Duration::zero());
+      counted_to = std::max(counted_to, end);
+    }
+    return total;
+  }
+
+  void report_overlap(const Call& first, const Call& second) const {
+    const Instant to = std::min(first.valid_to(), second.valid_to());
+    report(
+        Violation::Kind::overlap, second.granted, to,
+        fmt::format("{} held it with {} for {}{}", who(second), who(first),
+                    detail::describe(to - second.granted),
+                    first.refused || second.refused ? "; the fence refused the stale write" : ""));
+  }
+
+  void report(Violation::Kind kind, Instant from, Instant to, std::string what) const {
+    found_->push_back(
+        {.kind = kind, .name = name_, .from = from, .to = to, .what = std::move(what)});
+  }
+
+  const History* history_;
+  Name name_;
+  std::vector<Violation>* found_;
+  std::vector<const Call*> holds_;  // In the order of their grants.
+};
+
+std::string tally(const std::vector<Violation>& violations) {
+  std::map<Violation::Kind, std::size_t> counts;
+  for (const Violation& violation : violations) ++counts[violation.kind];
+  std::string text;
+  for (const auto& [kind, count] : counts) {
+    text += fmt::format("{}{} {}", text.empty() ? "" : ", ", spelt(kind), count);
+  }
+  return text;
+}
+
+std::vector<std::string> facts_of(const History& history) {
+  const auto faults = [&](Fault::Kind kind) {
+    return std::ranges::count(history.faults, kind, &Fault::kind);
+  };
+  std::vector<std::string> facts = {
+      fmt::format("Grants: {} in {}, with a lease of {}.", history.grants,
+                  detail::describe(history.ended - history.began), detail::describe(history.lease)),
+      fmt::format("Workers paused: {}, killed: {}, disconnected: {}.", faults(Fault::Kind::pause),
+                  faults(Fault::Kind::kill), faults(Fault::Kind::disconnect)),
+      fmt::format("Stale writes that the fence refused: {}.",
+                  std::ranges::count(history.calls, true, &Call::refused))};
+  if (!history.has_queue) facts.emplace_back("Redlock has no semaphores and no order to check.");
+  for (const std::string& warning : history.warnings) facts.push_back("Warning: " + warning + '.');
+  return facts;
+}
+
+}  // namespace
+
+std::string_view spelt(Violation::Kind kind) {
+  constexpr std::array<std::string_view, 5> words = {"overlap", "token out of order",
+                                                     "claim dropped", "starvation", "ran twice"};
+  return words.at(static_cast<std::size_t>(kind));
+}
+
+Verdict judge(const History& history) {
+  Verdict verdict{.facts = facts_of(history)};
+  bool enough = history.grants >= fewest_grants;
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    const auto name = static_cast<Name>(i);
+    const Case one(history, name, verdict.violations);
+    one.check_overlaps();
+    one.check_tokens();
+    one.check_waits();
+    if (name == Name::once) one.check_runs();
+    enough = enough && (one.tried() || (name == Name::semaphore && !history.has_queue));
+  }
+  for (const Drop& drop : history.drops) {
+    verdict.violations.push_back(
+        {.kind = Violation::Kind::dropped,
+         .name = drop.name,
+         .from = drop.at,
+         .to = drop.at,
+         .what = fmt::format("the store had forgotten the valid claim of worker {} (token {})",
+                             drop.worker, drop.token.value())});
+  }
+  std::ranges::stable_sort(verdict.violations, {}, &Violation::from);
+
+  if (!verdict.violations.empty()) {
+    verdict.outcome = Verdict::Outcome::broken;
+    verdict.headline = fmt::format("A promise was broken: {}.", tally(verdict.violations));
+  } else if (history.failure) {
+    verdict.headline = fmt::format("The run could not go on: {}.", history.failure->what());
+  } else if (enough) {
+    verdict.outcome = Verdict::Outcome::held;
+    verdict.headline = "The promises held.";
+  } else {
+    verdict.headline = "Too little was granted to tell; run it for longer, on a store that is up.";
+    if (!history.last_trouble.empty()) {
+      verdict.facts.push_back("The last error: " + history.last_trouble + '.');
+    }
+  }
+  return verdict;
+}
+
+}  // namespace dlock::cli::verify

@@ -1,0 +1,204 @@
+#include "cli/verify/verify.hpp"
+
+#include <fmt/core.h>
+
+#include <fstream>
+
+#include "base/text.hpp"
+#include "cli/exit_codes.hpp"
+#include "cli/options.hpp"
+#include "cli/poll.hpp"
+#include "cli/reporter.hpp"
+#include "cli/signals.hpp"
+#include "cli/verify/crew.hpp"
+#include "cli/verify/report.hpp"
+
+namespace dlock::cli::verify {
+namespace {
+
+using namespace std::chrono_literals;
+using detail::describe;
+
+constexpr std::string_view verify_footer =
+    R"(It uses names of its own, and pauses, kills and disconnects only its own workers.
+You may fail the store over meanwhile. Ctrl-C ends it early, with a verdict.
+A password that the URL does not give is taken from DLOCK_PASSWORD.
+
+Exit codes:
+  0   the promises held       64  bad usage or URL
+  1   a promise was broken    69  too little was granted to tell
+
+For example:
+  dlock verify --store redis+sentinel://a,b,c/main --duration 10m --report failover.html)";
+
+struct Request {
+  Plan plan;
+  Duration duration;
+  std::optional<std::string> report;
+};
+
+Plan plan_for(std::string url, std::chrono::milliseconds lease) {
+  const std::string scheme = detail::lower_case(detail::trim(url.substr(0, url.find("://"))));
+  if (scheme == "mem") {
+    refuse_usage("mem:// lives in one process, and verify needs several; name another store");
+  }
+  return {.url = std::move(url),
+          .client = {.lease = lease,
+                     .label = "dlock verify",
+                     .password = environment("DLOCK_PASSWORD")},
+          .prefix = fmt::format("dlock-verify-{:08x}-", std::random_device()()),
+          .has_queue = !scheme.ends_with("redlock"),
+          .lease = lease};
+}
+
+std::optional<Request> read_request(std::span<const std::string> words) {
+  Options options({.word = "verify",
+                   .synopsis = "dlock verify [OPTIONS]",
+                   .summary = "Checks that a store keeps dlock's promises while its clients fail.",
+                   .footer = std::string(verify_footer)});
+  std::optional<std::string> store;
+  std::optional<std::string> duration;
+  std::optional<std::string> lease;
+  std::optional<std::string> report;
+  options.add("--store", store, "URL",
+              "Default: $DLOCK_STORE, else file://$HOME/.local/state/dlock");
+  options.add("--duration", duration, "DURATION", "From 1s to 6h (default: 1m)");
+  options.add("--lease", lease, "DURATION", "That of the workers (default: 2s)");
+  options.add("--report", report, "FILE.html", "Also write a page with a timeline");
+  if (!options.parse(words)) return std::nullopt;
+  if (const auto operands = options.operands(); !operands.empty()) {
+    refuse_usage(fmt::format("verify takes only options, and {} is none; a URL goes after --store",
+                             quote_word(operands.front())));
+  }
+  const Duration span = duration_of("--duration", duration.value_or("1m"));
+  if (span < 1s || span > 6h) {
+    refuse_usage(
+        fmt::format("a duration of {} is out of range; choose one from 1s to 6h", describe(span)));
+  }
+  return Request{.plan = plan_for(store ? *store : default_store(),
+                                  duration_of("--lease", lease.value_or("2s"))),
+                 .duration = span,
+                 .report = report};
+}
+
+void save(const std::string& path, std::string_view text, std::ios::openmode mode) {
+  std::ofstream file(path, mode);
+  if (file << text << std::flush) return;
+  const int error = errno;
+  refuse_usage(fmt::format("cannot write the report {}: {}; choose another path",
+                           detail::quote(path), detail::describe_errno(error)));
+}
+
+class Trial {
+ public:
+  explicit Trial(Plan plan) : plan_(std::move(plan)) { history_.has_queue = plan_.has_queue; }
+
+  /// Throws if the store does not work at all.
+  void probe() {
+    crew_.hire(Task::probe);
+    await_crew(never);
+    if (history_.failure) throw Error(*history_.failure);
+    if (interrupted_) throw Error(Errc::cancelled, "it was stopped before the store had answered");
+    plan_.lease = history_.lease;
+    history_.calls.clear();
+  }
+
+  void contend(Duration duration) {
+    say(fmt::format("verifying for {} with {} workers, on the names {}*", describe(duration), seats,
+                    plan_.prefix));
+    history_.began = shown_at_ = BootClock::now();
+    for (std::size_t seat = 0; seat < seats; ++seat) crew_.hire(Task::contend, seat);
+    const Instant end = history_.began + duration;
+    while (BootClock::now() < end && !interrupted_ && !history_.failure) {
+      attend(std::min(end, crew_.torment()));
+      show_progress(duration);
+    }
+    if (at_terminal_) fmt::print(stderr, "\r\033[K");
+    history_.ended = BootClock::now();
+    interrupted_ = false;
+    crew_.ask_to_quit();
+    await_crew(BootClock::now() + 5 * plan_.client.reply_timeout);
+  }
+
+  void clean_up() {
+    if (interrupted_ || history_.failure) return;
+    crew_.hire(Task::clean_up);
+    await_crew(never);
+    if (const auto failure = std::exchange(history_.failure, std::nullopt)) {
+      history_.warnings.push_back(
+          fmt::format("what is left in the store must lapse by itself: {}", failure->what()));
+    }
+    history_.lease = plan_.lease;
+  }
+
+  [[nodiscard]] const History& history() const { return history_; }
+
+ private:
+  void attend(Instant until) {
+    poll_.wait_until(std::min(until, BootClock::now() + 50ms));
+    const Instant now = BootClock::now();
+    // While this process is stopped its workers soon are too, as nobody reads what they write.
+    if (now - std::exchange(attended_at_, now) > plan_.lease) {
+      for (History::Worker& worker : history_.workers) worker.troubles.push_back(now);
+    }
+    crew_.collect();
+    while (const auto signal = signals_.next()) {
+      interrupted_ = interrupted_ || signal->number != SIGWINCH;
+    }
+  }
+
+  void await_crew(Instant deadline) {
+    while (!crew_.empty()) {
+      if (interrupted_ || BootClock::now() >= deadline) crew_.kill_all();
+      attend(never);
+    }
+  }
+
+  void show_progress(Duration duration) {
+    const Instant now = BootClock::now();
+    if (now - shown_at_ < (at_terminal_ ? 200ms : 10s)) return;
+    shown_at_ = now;
+    const std::string line = fmt::format(
+        "{}s of {}, grants: {}, faults: {}, claims dropped: {}", (now - history_.began) / 1s,
+        describe(duration), history_.grants, history_.faults.size(), history_.drops.size());
+    at_terminal_ ? fmt::print(stderr, "\r\033[Kdlock: {}", line) : say(line);
+  }
+
+  Plan plan_;
+  History history_;
+  Signals signals_;
+  Crew crew_{plan_, history_};
+  Poll poll_{signals_.descriptor(), crew_.descriptor()};
+  bool at_terminal_ = isatty(STDERR_FILENO) != 0;
+  bool interrupted_ = false;
+  Instant attended_at_ = BootClock::now();
+  Instant shown_at_{};
+};
+
+}  // namespace
+
+int run(std::span<const std::string> words) {
+  const std::optional<Request> request = read_request(words);
+  if (!request) return 0;
+  Trial trial(request->plan);
+  trial.probe();
+  if (request->report) save(*request->report, "", std::ios::app);
+  trial.contend(request->duration);
+  trial.clean_up();
+
+  const Verdict verdict = judge(trial.history());
+  fmt::print("{}", summary_of(trial.history(), verdict));
+  if (request->report) {
+    try {
+      save(*request->report, report_of(trial.history(), verdict, request->plan.url),
+           std::ios::trunc);
+    } catch (const Error& error) {
+      say(error.what());  // The exit code stays the verdict.
+    }
+  }
+  if (verdict.outcome == Verdict::Outcome::held) return 0;
+  return verdict.outcome == Verdict::Outcome::broken ? exit_code::promise_broken
+                                                     : exit_code::store_failed;
+}
+
+}  // namespace dlock::cli::verify

@@ -1,0 +1,114 @@
+// The checks of `dlock verify`, on histories that are made to fail them.
+#include "cli/verify/judge.hpp"
+
+#include <gtest/gtest.h>
+
+#include "cli/verify/report.hpp"
+#include "support/actor.hpp"
+
+namespace dlock::test {
+namespace {
+
+namespace verify = cli::verify;
+
+class JudgeTest : public testing::Test {
+ protected:
+  using Name = verify::Name;
+  using Mode = verify::Mode;
+  using Kind = verify::Violation::Kind;
+  using Kinds = std::vector<Kind>;
+
+  struct Times {
+    int asked, granted, ended;
+  };
+
+  JudgeTest() {
+    history.began = at(0);
+    history.ended = at(100);
+    history.lease = 2s;
+    history.workers = {{.seat = 0}, {.seat = 1}};
+  }
+
+  static detail::Instant at(int second) { return detail::Instant(1h + second * 1s); }
+
+  verify::Call& hold(Times times, int token, Mode mode = Mode::exclusive, Name name = Name::mutex) {
+    return history.calls.emplace_back(verify::Call{.name = name,
+                                                   .mode = mode,
+                                                   .asked = at(times.asked),
+                                                   .granted = at(times.granted),
+                                                   .valid_until = at(times.ended + 1),
+                                                   .ended = at(times.ended),
+                                                   .token = Token(token)});
+  }
+
+  Kinds found() {
+    Kinds kinds;
+    for (const auto& violation : verify::judge(history).violations) kinds.push_back(violation.kind);
+    return kinds;
+  }
+
+  verify::History history;
+};
+
+TEST_F(JudgeTest, GuardsOverlapOnlyWhileBothAreValid) {
+  hold({.asked = 0, .granted = 0, .ended = 9}, 1).valid_until = at(2);
+  hold({.asked = 1, .granted = 2, .ended = 3}, 2);
+  EXPECT_EQ(found(), Kinds());
+  history.calls[0].valid_until += 1ns;
+  EXPECT_EQ(found(), Kinds{Kind::overlap});
+}
+
+TEST_F(JudgeTest, ReadersShareWithEachOtherAndPermitsUpToTheLimit) {
+  for (int token = 3; token > 0; --token) {
+    hold({.asked = 0, .granted = 1, .ended = 5}, token, Mode::shared, Name::shared);
+    if (token > 1)
+      hold({.asked = 0, .granted = 1, .ended = 5}, token, Mode::permit, Name::semaphore);
+  }
+  EXPECT_EQ(found(), Kinds());
+  hold({.asked = 0, .granted = 2, .ended = 3}, 4, Mode::permit, Name::semaphore);
+  hold({.asked = 0, .granted = 2, .ended = 3}, 4, Mode::exclusive, Name::shared);
+  EXPECT_EQ(found(), Kinds(2, Kind::overlap));
+}
+
+TEST_F(JudgeTest, ATokenMustExceedThatOfEveryEarlierRival) {
+  hold({.asked = 0, .granted = 0, .ended = 1}, 5, Mode::shared);
+  hold({.asked = 1, .granted = 1, .ended = 2}, 4, Mode::shared);
+  EXPECT_EQ(found(), Kinds());
+  hold({.asked = 2, .granted = 2, .ended = 3}, 5);
+  hold({.asked = 3, .granted = 3, .ended = 4}, 3, Mode::shared);
+  EXPECT_EQ(found(), Kinds(2, Kind::token_order));
+}
+
+TEST_F(JudgeTest, AWaitStarvesBehindLatecomersButNotBehindThoseAheadOrInAnOutage) {
+  hold({.asked = 0, .granted = 0, .ended = 30}, 1);
+  hold({.asked = 1, .granted = 30, .ended = 31}, 2).worker = 1;
+  EXPECT_EQ(found(), Kinds());
+  history.calls[0].asked = history.calls[0].granted = at(2);
+  EXPECT_EQ(found(), Kinds{Kind::starvation});
+  history.has_queue = false;
+  EXPECT_EQ(found(), Kinds());
+  history.calls.erase(history.calls.begin());
+  EXPECT_EQ(found(), Kinds{Kind::starvation});
+  history.workers[1].troubles = {at(25)};
+  EXPECT_EQ(found(), Kinds());
+}
+
+TEST_F(JudgeTest, AJobMayRunAgainOnlyIfItWasNotRecordedOrLongAgo) {
+  hold({.asked = 0, .granted = 0, .ended = 0}, 1, Mode::exclusive, Name::once).ended += 100ms;
+  hold({.asked = 0, .granted = 0, .ended = 1}, 2, Mode::exclusive, Name::once).granted += 200ms;
+  EXPECT_EQ(found(), Kinds());
+  history.calls[0].recorded = true;
+  EXPECT_EQ(found(), Kinds{Kind::ran_twice});
+}
+
+TEST_F(JudgeTest, WhatAStoreSaidStaysTextInTheReport) {
+  history.warnings = {"<script>\x1b[2J"};
+  const std::string page =
+      report_of(history, verify::judge(history), "zk://me:p@ss@h/<i>?a=secret");
+  EXPECT_TRUE(contains(page, "&#60;script&#62;\\x1b[2J"));
+  EXPECT_TRUE(contains(page, "zk://h/&#60;i&#62;</h1>"));
+  EXPECT_TRUE(contains(page, "Too little was granted"));
+}
+
+}  // namespace
+}  // namespace dlock::test
