@@ -1,6 +1,12 @@
 find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
+find_package(fmt REQUIRED)
 include(GoogleTest)
+
+# The simulator has one thread, and its stacks would confuse ThreadSanitizer.
+if(NOT CMAKE_CXX_FLAGS MATCHES "sanitize=thread")
+  add_subdirectory(simulation)
+endif()
 
 add_library(dlock_test_support STATIC
   support/actor.cpp
@@ -33,6 +39,7 @@ add_executable(dlock_tests
   cli/run_test.cpp
   cli/terminal_test.cpp
   cli/usage_test.cpp
+  cli/verify_test.cpp
   conformance/asio_test.cpp
   conformance/async_test.cpp
   conformance/callbacks_test.cpp
@@ -51,7 +58,14 @@ add_executable(dlock_tests
   ensemble/ensemble_test.cpp
   ensemble/etcd_test.cpp
   ensemble/zookeeper_test.cpp
+  faults/ensembles.cpp
+  faults/redis.cpp
+  faults/sql.cpp
+  faults/suite_test.cpp
+  faults/trial.cpp
   file/file_store_test.cpp
+  fuzz/parsers.cpp
+  fuzz/parsers_test.cpp
   interop/etcdctl_test.cpp
   interop/redis_py_test.cpp
   interop/redisson_model_test.cpp
@@ -73,6 +87,7 @@ add_executable(dlock_tests
   unit/claim_test.cpp
   unit/duration_test.cpp
   unit/fence_test.cpp
+  unit/judge_test.cpp
   unit/proof_test.cpp
   unit/url_test.cpp
   unit/wave_test.cpp)
@@ -82,6 +97,7 @@ target_compile_definitions(dlock_tests PRIVATE
   DLOCK_COMMAND="$<TARGET_FILE:dlock_cli>"
   DLOCK_CONTENDER="$<TARGET_FILE:dlock_contender>"
   DLOCK_PARTICIPANT="$<TARGET_FILE:dlock_participant>"
+  DLOCK_REPORTS_DIR="${PROJECT_BINARY_DIR}/reports"
   DLOCK_EXAMPLES_DIR="${PROJECT_BINARY_DIR}/examples"
   # Asio 1.22 does not see that clang, which the linter is, has coroutines.
   ASIO_HAS_CO_AWAIT=1 ASIO_HAS_STD_COROUTINE=1)
@@ -103,8 +119,16 @@ foreach(store IN LISTS stores)
   endforeach()
 endforeach()
 list(JOIN stores ":*/" sharded)
-gtest_discover_tests(dlock_tests TEST_FILTER "-*/${sharded}" NO_PRETTY_VALUES
+gtest_discover_tests(dlock_tests TEST_FILTER "-FaultSuite.*:*/${sharded}" NO_PRETTY_VALUES
   DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 180)
+gtest_discover_tests(dlock_tests TEST_FILTER "FaultSuite.*" NO_PRETTY_VALUES
+  DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 600)
+
+# For scripts/fuzz.
+add_executable(dlock_fuzzer EXCLUDE_FROM_ALL fuzz/fuzzer.cpp fuzz/parsers.cpp)
+target_include_directories(dlock_fuzzer PRIVATE .)
+target_link_libraries(dlock_fuzzer PRIVATE dlock_internal)
+target_link_options(dlock_fuzzer PRIVATE -fsanitize=fuzzer)
 
 # Never built here: it gives the linter a compile command.
 add_executable(dlock_package_user EXCLUDE_FROM_ALL package/user.cpp)

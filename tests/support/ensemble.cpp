@@ -91,6 +91,7 @@ ZooKeeper::ZooKeeper(const Options& options) : Ensemble("zk://", options.size) {
     write_file(own.directory / "myid", std::to_string(i + 1));
     write_file(own.directory / "zoo.cfg", config);
     own.command =
+        options.wrapper +
         java({options.durable ? "-server" : "-XX:TieredStopAtLevel=1",
               "-Dzookeeper.jmx.log4j.disable=true", "-Dznode.container.checkIntervalMs=500",
               "-Dznode.container.maxPerMinute=100000000",
@@ -111,6 +112,10 @@ void ZooKeeper::isolate(std::size_t member) {
   for (Link& link : links_) {
     if (link.from == member || link.to == member) link.proxy.set(Proxy::State::cut);
   }
+}
+
+void ZooKeeper::reunite() {
+  for (Link& link : links_) link.proxy.mend();
 }
 
 std::vector<std::int64_t> ZooKeeper::counts() {
@@ -167,6 +172,10 @@ void Etcd::isolate(std::size_t member) {
       fmt::format("X-Peerurls: http://127.0.0.1:{}\r", inlets_[member]->port());
   for (const auto& inlet : inlets_) inlet->cut_those_that_begin_with(header);
   inlets_[member]->set(Proxy::State::cut);
+}
+
+void Etcd::reunite() {
+  for (const auto& inlet : inlets_) inlet->mend();
 }
 
 std::vector<std::int64_t> Etcd::counts() {

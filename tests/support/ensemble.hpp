@@ -40,6 +40,7 @@ class Ensemble {
   std::size_t leader();
   /// Cuts a member off from the others, but not from its clients.
   virtual void isolate(std::size_t member) = 0;
+  virtual void reunite() = 0;
 
   /// How many nodes or keys, watches, and sessions or leases the first member has.
   virtual std::vector<std::int64_t> counts() = 0;
@@ -75,12 +76,14 @@ class ZooKeeper final : public Ensemble {
     std::string config{};  ///< Lines that add to, or replace, those for tests.
     bool start = true;
     bool durable = false;  ///< It waits for the disk, as in production.
+    Words wrapper{};
   };
 
   ZooKeeper() : ZooKeeper(Options()) {}
   explicit ZooKeeper(const Options& options);
 
   void isolate(std::size_t member) override;
+  void reunite() override;
   std::vector<std::int64_t> counts() override;
   [[nodiscard]] std::int64_t watched_paths() const {
     return number_after("watching ", ask(port(), "wchs"));
@@ -117,6 +120,7 @@ class Etcd final : public Ensemble {
   explicit Etcd(const Options& options);
 
   void isolate(std::size_t member) override;
+  void reunite() override;
   std::vector<std::int64_t> counts() override;
 
   std::int64_t watches() {

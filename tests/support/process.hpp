@@ -13,6 +13,16 @@ namespace dlock::test {
 
 using Words = std::vector<std::string>;
 
+inline Words operator+(Words one, const Words& other) {
+  one.insert(one.end(), other.begin(), other.end());
+  return one;
+}
+
+/// What a server's command line has before its program, and at its end.
+struct Launch {
+  Words wrapper{}, arguments{};
+};
+
 /// A child in a session of its own. It is killed when this object goes, and if the test dies.
 class Process {
  public:

@@ -72,6 +72,15 @@ void Proxy::cut_those_that_begin_with(std::string mark) {
   unwelcome_ = std::move(mark);
 }
 
+void Proxy::mend() {
+  const std::scoped_lock lock(mutex_);
+  state_ = State::open;
+  unwelcome_.clear();
+  for (const Pair& pair : pairs_) {
+    if (pair.cut) ::shutdown(pair.client.get(), SHUT_RDWR);
+  }
+}
+
 std::size_t Proxy::connections() {
   const std::scoped_lock lock(mutex_);
   return pairs_.size();

@@ -39,6 +39,8 @@ class Proxy {
   void cut_connections();
   /// Cuts every connection, now and later, that has `mark` among its first bytes.
   void cut_those_that_begin_with(std::string mark);
+  /// Ends every cut, and drops the connections that it has spoilt.
+  void mend();
   /// How often a mark has struck.
   int strikes();
   std::size_t connections();

@@ -36,13 +36,16 @@ void await_replicas(const RedisServer& primary, int count) {
 }
 
 std::uint16_t RedisGroup::add(Words arguments, const std::string& sentinel_config) {
-  if (tls_ == nullptr) return servers_.emplace_back(arguments, sentinel_config).port();
+  const Launch launch = sentinel_config.empty() ? launch_ : Launch();
+  arguments = std::move(arguments) + launch.arguments;
+  if (tls_ == nullptr)
+    return servers_.emplace_back(arguments, sentinel_config, launch.wrapper).port();
   const std::uint16_t port = tls_ports_.emplace_back().number();
   const Words secure = tls_arguments(*tls_, port);
   arguments.insert(arguments.end(), secure.begin(), secure.end());
   arguments.insert(arguments.end(), {"--tls-auth-clients", "no", "--tls-replication", "yes",
                                      "--tls-cluster", "yes"});
-  servers_.emplace_back(arguments, sentinel_config);
+  servers_.emplace_back(arguments, sentinel_config, launch.wrapper);
   return port;
 }
 
@@ -58,7 +61,7 @@ std::string RedisGroup::url_of(std::string_view form, std::size_t first,
   return url.append(path).append(tls_ != nullptr ? "?ca_file=" + tls_->ca : "?");
 }
 
-Sentinels::Sentinels(const Options& options) : RedisGroup(options.tls) {
+Sentinels::Sentinels(const Options& options) : RedisGroup(options.tls, options.launch) {
   const std::string primary = std::to_string(add({}));
   add({"--replicaof", "127.0.0.1", primary});
   await_replicas((*this)[0]);
@@ -75,11 +78,14 @@ Sentinels::Sentinels(const Options& options) : RedisGroup(options.tls) {
   }
 }
 
-Cluster::Cluster(const Options& options) : RedisGroup(options.tls) {
+Cluster::Cluster(const Options& options) : RedisGroup(options.tls, options.launch) {
   for (unsigned i = 0; i < (options.replicas ? 6 : 3); ++i) {
-    const std::string bus = std::to_string(bus_ports_.emplace_back().number());
+    const std::uint16_t own_bus = bus_ports_.emplace_back().number();
+    const std::string bus =
+        std::to_string(options.can_isolate ? bus_inlets_.emplace_back(own_bus).port() : own_bus);
     const std::string port = std::to_string(
-        add({"--cluster-enabled", "yes", "--cluster-port", bus, "--cluster-node-timeout",
+        add({"--cluster-enabled", "yes", "--cluster-port", std::to_string(own_bus),
+             "--cluster-announce-bus-port", bus, "--cluster-node-timeout",
              options.replicas ? "3000" : "60000", "--cluster-allow-replica-migration", "no"}));
     RedisConnection node = (*this)[i].connect();
     expect_ok(node({"CLUSTER", "SET-CONFIG-EPOCH", std::to_string(i + 1)}));
@@ -132,7 +138,19 @@ void Cluster::end_move(const std::string& key, std::size_t from, std::size_t to)
   }
 }
 
-RedlockNodes::RedlockNodes(std::size_t count, const Certificates* tls) : RedisGroup(tls) {
+void Cluster::isolate(std::size_t node) {
+  // A node names itself at the start of each connection that it opens.
+  const std::string id = id_of(node);
+  for (Proxy& inlet : bus_inlets_) inlet.cut_those_that_begin_with(id);
+  bus_inlets_.at(node).set(Proxy::State::cut);
+}
+
+void Cluster::reunite() {
+  for (Proxy& inlet : bus_inlets_) inlet.mend();
+}
+
+RedlockNodes::RedlockNodes(std::size_t count, const Certificates* tls, const Launch& launch)
+    : RedisGroup(tls, launch) {
   for (std::size_t i = 0; i < count; ++i) add({});
 }
 

@@ -4,6 +4,7 @@
 #include <deque>
 
 #include "support/certificates.hpp"
+#include "support/proxy.hpp"
 #include "support/redis_server.hpp"
 
 namespace dlock::test {
@@ -21,7 +22,8 @@ class RedisGroup {
   RedisServer& operator[](std::size_t index) { return servers_.at(index); }
 
  protected:
-  explicit RedisGroup(const Certificates* tls) : tls_(tls) {}
+  /// `launch` is not for sentinels.
+  RedisGroup(const Certificates* tls, Launch launch) : tls_(tls), launch_(std::move(launch)) {}
 
   /// Returns the port that clients are to use.
   std::uint16_t add(Words arguments, const std::string& sentinel_config = {});
@@ -31,6 +33,7 @@ class RedisGroup {
 
  private:
   const Certificates* tls_;
+  Launch launch_;
   std::deque<Port> tls_ports_;
   std::deque<RedisServer> servers_;
 };
@@ -41,6 +44,7 @@ class Sentinels : public RedisGroup {
   struct Options {
     bool fails_over = true;
     const Certificates* tls = nullptr;
+    Launch launch{};
   };
 
   explicit Sentinels(const Options& options);
@@ -55,6 +59,8 @@ class Cluster : public RedisGroup {
   struct Options {
     bool replicas = false;
     const Certificates* tls = nullptr;
+    Launch launch{};
+    bool can_isolate = false;
   };
 
   explicit Cluster(const Options& options);
@@ -69,15 +75,21 @@ class Cluster : public RedisGroup {
   bool move_one_key(const std::string& key, std::size_t from, std::size_t to);
   void end_move(const std::string& key, std::size_t from, std::size_t to);
 
+  /// Cuts a node off from the Cluster's bus, but not from replication or clients.
+  void isolate(std::size_t node);
+  void reunite();
+
  private:
   std::string id_of(std::size_t node) { return (*this)[node].connect()({"CLUSTER", "MYID"}); }
 
   std::deque<Port> bus_ports_;
+  std::deque<Proxy> bus_inlets_;
 };
 
 class RedlockNodes : public RedisGroup {
  public:
-  explicit RedlockNodes(std::size_t count = 3, const Certificates* tls = nullptr);
+  explicit RedlockNodes(std::size_t count = 3, const Certificates* tls = nullptr,
+                        const Launch& launch = {});
 
   [[nodiscard]] std::string url() const { return url_of("redlock", 0, ""); }
   /// With it, they vote at once, and any lease will do.

@@ -66,8 +66,10 @@ std::int64_t RedisConnection::info(std::string_view mark) {
   return start == std::string::npos ? 0 : std::stoll(text.substr(start + mark.size()));
 }
 
-RedisServer::RedisServer(Words arguments, const std::string& sentinel_config)
-    : arguments_(std::move(arguments)), is_sentinel_(!sentinel_config.empty()) {
+RedisServer::RedisServer(Words arguments, const std::string& sentinel_config, Words wrapper)
+    : arguments_(std::move(arguments)),
+      wrapper_(std::move(wrapper)),
+      is_sentinel_(!sentinel_config.empty()) {
   if (is_sentinel_) write_file(directory_ / "sentinel.conf", sentinel_config);
   start();
 }
@@ -90,8 +92,7 @@ void RedisServer::start() {
                    "0"};
   if (is_sentinel_)
     command.insert(command.begin() + 1, {directory_ / "sentinel.conf", "--sentinel"});
-  command.insert(command.end(), arguments_.begin(), arguments_.end());
-  process_ = std::make_unique<Process>(command);
+  process_ = std::make_unique<Process>(wrapper_ + command + arguments_);
   await("redis-server", [this] {
     if (!process_->running()) {
       throw std::runtime_error("redis-server did not start; scripts/setup installs it. It said:\n" +

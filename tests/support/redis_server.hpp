@@ -36,7 +36,8 @@ class RedisConnection {
 class RedisServer {
  public:
   /// With a `sentinel_config`, it is a sentinel.
-  explicit RedisServer(Words arguments = {}, const std::string& sentinel_config = {});
+  explicit RedisServer(Words arguments = {}, const std::string& sentinel_config = {},
+                       Words wrapper = {});
 
   [[nodiscard]] std::uint16_t port() const { return port_.number(); }
   /// "redis://" + `user_info` + "127.0.0.1:PORT".
@@ -51,7 +52,7 @@ class RedisServer {
  private:
   TempDir directory_;
   Port port_;
-  Words arguments_;
+  Words arguments_, wrapper_;
   bool is_sentinel_;
   std::unique_ptr<Process> process_;
 };

@@ -17,11 +17,6 @@ namespace {
 
 using detail::BootClock;
 
-Words operator+(Words one, const Words& other) {
-  one.insert(one.end(), other.begin(), other.end());
-  return one;
-}
-
 std::string folder_named_by(const char* variable) {
   const char* const folder = secure_getenv(variable);
   return folder != nullptr ? folder : "";
@@ -91,6 +86,7 @@ SqlServer::SqlServer(SqlKind kind, const SqlOptions& options) : kind_(kind) {
     }
   }
   is_postgres() ? set_up_postgres(options) : set_up_mysql(options);
+  command_ = command_ + options.launch.arguments;
   start();
   SqlConnection(url(own_host(), {}, is_postgres() ? "postgres" : "mysql"))("CREATE DATABASE locks");
   if (kind == SqlKind::pgbouncer) start_pooler();
@@ -114,7 +110,7 @@ void SqlServer::set_up_postgres(const SqlOptions& options) {
   if (programs.empty()) programs = detail::split(output_of({"pg_config", "--bindir"}), '\n').at(0);
   const std::string data = directory_ / "data";
   write_file(directory_ / "hba.conf",
-             fmt::format("local all all trust\nhost all admin 127.0.0.1/32 trust\n{}\n"
+             fmt::format("local all all trust\nhost all,replication admin 127.0.0.1/32 trust\n{}\n"
                          "host all all 127.0.0.1/32 scram-sha-256\n",
                          options.tls != nullptr
                              ? fmt::format("hostssl all {} 127.0.0.1/32 trust clientcert=verify-ca",
@@ -123,7 +119,17 @@ void SqlServer::set_up_postgres(const SqlOptions& options) {
   const Words user = as_nobody(directory_, "QUIT");
   output_of(user + Words{programs + "/initdb", "-D", data, "-U", "admin", "-A", "trust", "-E",
                          "UTF8", "--locale=C", "--no-sync", "--wal-segsize=4"});
-  command_ = user + (options.durable ? Words{} : Words{"eatmydata"}) +
+  copy_command_ = user + Words{programs + "/pg_basebackup",
+                               "-D",
+                               data,
+                               "-U",
+                               "admin",
+                               "-h",
+                               "127.0.0.1",
+                               "--write-recovery-conf",
+                               "--checkpoint=fast",
+                               "--no-sync"};
+  command_ = user + options.launch.wrapper + (options.durable ? Words{} : Words{"eatmydata"}) +
              Words{programs + "/postgres",
                    "-D",
                    data,
@@ -150,11 +156,19 @@ void SqlServer::set_up_mysql(const SqlOptions& options) {
                       Words{"--auth-root-authentication-method=normal", "--skip-test-db",
                             "--skip-name-resolve"}
                 : Words{"eatmydata", mysql + "/mysqld"} + common + Words{"--initialize-insecure"});
-  command_ = (options.durable ? Words{} : Words{"eatmydata"}) +
+  command_ = options.launch.wrapper + (options.durable ? Words{} : Words{"eatmydata"}) +
              Words{mysql.empty() ? "/usr/sbin/mariadbd" : mysql + "/mysqld"} + common +
              Words{"--bind-address=127.0.0.1", fmt::format("--port={}", port_.number()),
                    "--socket=" + socket(), "--max-connections=300", "--innodb-use-native-aio=0"};
   if (!options.durable) command_.emplace_back("--innodb-flush-method=fsync");
+  if (options.replicates) {
+    command_ = command_ + Words{"--log-bin=log",
+                                fmt::format("--server-id={}", port_.number()),
+                                "--binlog-format=ROW",
+                                "--rpl-semi-sync-slave-enabled=ON",
+                                "--rpl-semi-sync-master-wait-point=AFTER_SYNC",
+                                "--rpl-semi-sync-master-timeout=1000000000"};
+  }
   if (options.tls != nullptr) {
     command_ = command_ + Words{"--ssl-ca=" + directory_ / "ca.pem",
                                 "--ssl-cert=" + directory_ / "certificate.pem",
@@ -209,6 +223,61 @@ void SqlServer::kill() {
     process_->wait();
   }
   process_.reset();
+}
+
+void SqlServer::signal(int number) {
+  if (number != SIGCONT) process_->freeze();  // So that it starts no more children.
+  const std::string list = read_file(fmt::format("/proc/{0}/task/{0}/children", process_->pid()));
+  std::vector<pid_t> children;
+  for (const std::string_view word : detail::split(detail::trim(list), ' ')) {
+    ::kill(children.emplace_back(std::stoi(std::string(word))), number);
+  }
+  process_->signal(number);
+  if (number != SIGKILL) return;
+  await("the end of an SQL server", [&] { return std::ranges::none_of(children, alive); });
+  process_.reset();
+}
+
+void SqlServer::restart_pooler() {
+  pooler_.reset();
+  start_pooler();
+}
+
+void SqlServer::follow(const SqlServer& primary, std::uint16_t port) {
+  SqlConnection leader = primary.connect();
+  if (is_postgres()) {
+    kill();
+    std::filesystem::remove_all(directory_ / "data");
+    output_of(copy_command_ + Words{"-p", std::to_string(port)});
+    start();
+    leader("ALTER SYSTEM SET synchronous_standby_names = '*'");
+    leader("SELECT pg_reload_conf()");
+    await("a standby",
+          [&] { return leader("SELECT sync_state FROM pg_stat_replication") == "sync"; });
+    return;
+  }
+  connect()(
+      fmt::format("RESET MASTER; SET GLOBAL read_only = ON; SET GLOBAL gtid_slave_pos = '{}';"
+                  "CHANGE MASTER TO master_host = '127.0.0.1', master_port = {}, "
+                  "master_user = 'root', master_use_gtid = slave_pos; START SLAVE",
+                  leader("SELECT @@gtid_binlog_pos"), port));
+  leader("SET GLOBAL rpl_semi_sync_master_enabled = ON");
+  await("a replica",
+        [&] { return leader("SHOW STATUS LIKE 'rpl_semi_sync_master_clients'").ends_with(" 1"); });
+}
+
+void SqlServer::promote() const {
+  SqlConnection self = connect();
+  if (is_postgres()) {
+    self("SELECT pg_promote()");
+    return;
+  }
+  // It confirms what it has received, and must apply all of that before it takes writes.
+  self("STOP SLAVE IO_THREAD");
+  await("the relay log", [&] {
+    return self("SHOW PROCESSLIST").find("has read all relay log") != std::string::npos;
+  });
+  self("STOP SLAVE; SET GLOBAL read_only = OFF");
 }
 
 void SqlServer::start() {

@@ -34,6 +34,8 @@ class SqlConnection {
 struct SqlOptions {
   bool durable = false;  ///< Otherwise the server only believes that it waits for the disk.
   const Certificates* tls = nullptr;
+  Launch launch{};
+  bool replicates = false;  ///< It may lead or follow.
 };
 
 /// A real server in a temporary directory, on a free loopback port, with a database "locks". To try
@@ -62,9 +64,16 @@ class SqlServer {
 
   /// As in a crash.
   void kill();
+  /// To each of its processes, but not to the pooler. It waits for SIGKILL to take effect.
+  void signal(int number);
+  void restart_pooler();
   void start();
   /// Starts it again as a replica that follows nobody.
   void demote();
+  /// Makes it the synchronous replica of `primary`, which it reaches on `port`.
+  void follow(const SqlServer& primary, std::uint16_t port);
+  /// Makes a replica the primary, with none of its own.
+  void promote() const;
   /// PostgreSQL lets this user in only with a certificate.
   static constexpr const char* certified_user = "certified";
 
@@ -77,7 +86,7 @@ class SqlServer {
   SqlKind kind_;
   TempDir directory_;
   Port port_, pooler_port_;
-  Words command_;
+  Words command_, copy_command_;
   std::unique_ptr<Process> process_, pooler_;
 };
 

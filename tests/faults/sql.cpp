@@ -1,0 +1,87 @@
+#include <csignal>
+
+#include "faults/trial.hpp"
+#include "stores/file/sqlite.hpp"
+#include "support/proxy.hpp"
+#include "support/sql_server.hpp"
+
+namespace dlock::test {
+namespace {
+
+void restart_sql(Trial& trial, SqlKind kind) {
+  SqlServer server(kind);
+  trial.run(server.url(), [&] {
+    server.signal(SIGKILL);
+    if (kind == SqlKind::pgbouncer && trial.below(2) == 0) {
+      server.start();
+      server.restart_pooler();
+      return;
+    }
+    trial.outage();
+    server.start();
+  });
+}
+
+void pause_sql(Trial& trial, SqlKind kind) {
+  SqlServer server(kind);
+  trial.run(server.url(), [&] {
+    server.signal(SIGSTOP);
+    trial.outage();
+    server.signal(SIGCONT);
+  });
+}
+
+void jump_sql_clock(Trial& trial, SqlKind kind) {
+  FalseClock clock;
+  const SqlServer server(kind, {.launch = {.wrapper = clock.wrapper()}});
+  trial.run(server.url(), [&] { clock.jump(); });
+}
+
+/// After a partition the old primary stays up, and waits in vain for its replica.
+void fail_over_sql(Trial& trial, SqlKind kind, bool by_partition) {
+  SqlServer primary(kind, {.replicates = true});
+  SqlServer replica(kind, {.replicates = true});
+  Proxy between(primary.port());
+  replica.follow(primary, between.port());
+  trial.run_once(primary.url(primary.host() + ',' + replica.host()), [&] {
+    by_partition ? between.set(Proxy::State::down) : primary.signal(SIGKILL);
+    if (trial.below(2) == 0) trial.outage();
+    replica.promote();
+  });
+}
+
+/// Another program keeps the database locked.
+void block_file(Trial& trial) {
+  const TempDir directory;
+  trial.run("file://" + directory.path(), [&] {
+    detail::file::Connection connection(directory / "dlock.db");
+    connection.execute("PRAGMA busy_timeout = 30000");
+    connection.execute("BEGIN IMMEDIATE");
+    trial.outage();
+  });
+}
+
+}  // namespace
+
+std::vector<Scenario> sql_scenarios() {
+  std::vector<Scenario> all = {{.name = "file_pause", .play = block_file}};
+  for (const auto& [store, kind] : std::map<std::string, SqlKind>{{"postgres", SqlKind::postgres},
+                                                                  {"pgbouncer", SqlKind::pgbouncer},
+                                                                  {"mariadb", SqlKind::mariadb}}) {
+    const auto with = [kind = kind](auto play, auto... more) {
+      return [=](Trial& trial) { play(trial, kind, more...); };
+    };
+    all.push_back({.name = store + "_restart", .play = with(restart_sql)});
+    all.push_back({.name = store + "_pause", .play = with(pause_sql)});
+    all.push_back({.name = store + "_clock",
+                   .play = with(jump_sql_clock),
+                   .expect = Scenario::Expect::breaks});
+    if (kind == SqlKind::pgbouncer)
+      continue;  // It is for its operator to point at the new primary.
+    all.push_back({.name = store + "_failover", .play = with(fail_over_sql, false)});
+    all.push_back({.name = store + "_partition", .play = with(fail_over_sql, true)});
+  }
+  return all;
+}
+
+}  // namespace dlock::test

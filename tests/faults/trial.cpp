@@ -1,0 +1,116 @@
+#include "faults/trial.hpp"
+
+#include <fmt/core.h>
+
+#include <csignal>
+#include <filesystem>
+#include <thread>
+
+#include "support/actor.hpp"
+
+namespace dlock::test {
+namespace {
+
+std::int64_t count_after(const std::string& mark, std::string_view text) {
+  const std::size_t start = text.find(mark);
+  return start == std::string::npos ? 0 : std::stoll(std::string(text.substr(start + mark.size())));
+}
+
+void await_service(const std::string& url) {
+  await_recovery("the store to grant again", [&] {
+    try {
+      return Client(url, {.lease = Trial::lease}).mutex("probe").try_acquire(1s).has_value();
+    } catch (const Error& error) {
+      if (error.code() == Errc::invalid_argument) throw;
+      return false;
+    }
+  });
+}
+
+}  // namespace
+
+void await_recovery(const char* what, const std::function<bool()>& condition) {
+  for (int i = 0; i < 3; ++i) {
+    if (eventually([&] { return condition() || (std::this_thread::sleep_for(50ms), false); }))
+      return;
+  }
+  await(what, condition);
+}
+
+void Trial::run(const std::string& url, const std::function<void()>& strike, bool repeats) {
+  await_service(url);
+  Process verify({DLOCK_COMMAND, "verify", "--store", url, "--duration", "6h", "--lease",
+                  fmt::format("{}ms", lease.count()), "--report", report_});
+  await("dlock verify",
+        [&] { return contains(verify.errors(), "verifying") || !verify.running(); });
+  const auto began = Clock::now();
+  // The workers get time to queue and hold, before each fault and after the last.
+  std::this_thread::sleep_for(lease);
+  for (bool more = true; more && verify.running(); more = repeats && Clock::now() < began + left_) {
+    strike();
+    ++findings_.strikes;
+    await_service(url);
+    std::this_thread::sleep_for(lease + lease * below(100) / 100);
+  }
+  left_ -= Clock::now() - began;
+  if (verify.running()) verify.signal(SIGINT);
+  await_recovery("the verdict", [&] { return !verify.running(); });
+  if (verify.wait() != 0 && verify.wait() != 1) {
+    throw std::runtime_error(fmt::format("dlock verify ended with {}:\n{}{}", verify.wait(),
+                                         verify.output(), verify.errors()));
+  }
+  read(verify.output());
+}
+
+void Trial::read(const std::string& output) {
+  ++findings_.runs;
+  findings_.output += output;
+  findings_.grants += count_after("Grants: ", output);
+  findings_.refused_writes += count_after("that the fence refused: ", output);
+  const std::string headline = output.substr(0, output.find('\n'));
+  for (const std::string kind :
+       {"overlap", "token out of order", "claim dropped", "starvation", "ran twice"}) {
+    findings_.violations[kind] += count_after(kind, headline);
+  }
+  findings_.fence_met_overlap |= contains(read_file(report_), "the fence refused the stale write");
+}
+
+void Trial::outage() {
+  std::this_thread::sleep_for(lease * (1 + below(20)) / 10);
+}
+
+void Trial::pause(const Process& process) {
+  process.freeze();
+  outage();
+  process.signal(SIGCONT);
+}
+
+FalseClock::FalseClock() {
+  // PostgreSQL runs as another user.
+  std::filesystem::permissions(directory_.path(), std::filesystem::perms::others_exec,
+                               std::filesystem::perm_options::add);
+  write();
+}
+
+Words FalseClock::wrapper() const {
+  // Redis hangs at its start unless the C library's allocator comes before its own.
+  return {"env",
+          "LD_PRELOAD=libc_malloc_debug.so.0 /usr/$LIB/faketime/libfaketimeMT.so.1",
+          "FAKETIME_TIMESTAMP_FILE=" + directory_ / "offset",
+          "FAKETIME_NO_CACHE=1",
+          "FAKETIME_DONT_FAKE_MONOTONIC=1",
+          "FAKETIME_FORCE_MONOTONIC_FIX=0",
+          "FAKETIME_DISABLE_SHM=1"};
+}
+
+void FalseClock::jump() {
+  offset_ += std::chrono::ceil<std::chrono::seconds>(2 * Trial::lease);
+  write();
+}
+
+void FalseClock::write() const {
+  write_file(directory_ / "next", fmt::format("+{}\n", offset_.count()));
+  std::filesystem::rename(directory_ / "next", directory_ / "offset");
+}
+
+}  // namespace dlock::test

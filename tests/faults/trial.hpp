@@ -1,0 +1,96 @@
+// Runs `dlock verify` on real servers while they suffer.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <random>
+
+#include "support/files.hpp"
+#include "support/process.hpp"
+#include "support/waiting.hpp"
+
+namespace dlock::test {
+
+/// What `dlock verify` has found, over all its runs.
+struct Findings {
+  int runs = 0, strikes = 0;
+  std::int64_t grants = 0, refused_writes = 0;
+  std::map<std::string, std::int64_t> violations{};  ///< By kind.
+  bool fence_met_overlap = false;
+  std::string output{};
+};
+
+class Trial {
+ public:
+  using Clock = std::chrono::steady_clock;
+  static constexpr std::chrono::milliseconds lease = 2s;
+
+  /// Each run writes its report to `report`.
+  Trial(Clock::duration duration, std::string report)
+      : left_(duration), report_(std::move(report)) {}
+
+  /// Calls `strike`, which does a fault and heals it, until the time is used up; once at least.
+  void run(const std::string& url, const std::function<void()>& strike) { run(url, strike, true); }
+  /// For a fault that cannot be healed.
+  void run_once(const std::string& url, const std::function<void()>& strike) {
+    run(url, strike, false);
+  }
+
+  /// Lets a fault last: from a moment to two leases.
+  void outage();
+  /// Pauses a process for that long.
+  void pause(const Process& process);
+  std::size_t below(std::size_t bound) { return random_() % bound; }
+
+  [[nodiscard]] bool time_left() const { return left_ > 0s; }
+  [[nodiscard]] const Findings& findings() const { return findings_; }
+
+ private:
+  void run(const std::string& url, const std::function<void()>& strike, bool repeats);
+  void read(const std::string& output);
+
+  Clock::duration left_;
+  std::string report_;
+  Findings findings_;
+  std::minstd_rand random_{std::random_device()()};
+};
+
+/// As await(), with the patience that a failover needs on a busy machine.
+void await_recovery(const char* what, const std::function<bool()>& condition);
+
+/// The wall clock of the servers that are started behind wrapper().
+class FalseClock {
+ public:
+  FalseClock();
+
+  [[nodiscard]] Words wrapper() const;
+  /// Forward, by two leases.
+  void jump();
+
+ private:
+  void write() const;
+
+  TempDir directory_;
+  std::chrono::seconds offset_{};
+};
+
+struct Scenario {
+  enum class Expect : std::uint8_t {
+    holds,
+    once_repeats,  ///< Only a record may be lost.
+    may_break,
+    breaks  ///< Two holders must be seen, and the fence must refuse the stale one.
+  };
+
+  std::string name;  ///< STORE_FAULT
+  /// Starts the servers, and runs the trial on them.
+  std::function<void(Trial&)> play{};
+  Expect expect = Expect::holds;
+  std::string impossible{};  ///< Why there is no `play`.
+};
+
+std::vector<Scenario> redis_scenarios();
+std::vector<Scenario> ensemble_scenarios();
+std::vector<Scenario> sql_scenarios();
+
+}  // namespace dlock::test
