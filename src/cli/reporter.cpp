@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <dlock/error.hpp>
+#include <iostream>
 
 #include "base/text.hpp"
 #include "base/time.hpp"
@@ -55,6 +56,16 @@ std::string line_for(const Event& event) {
 void say(std::string_view line) noexcept {
   const std::array pieces = {piece("dlock: "), piece(line), piece("\n")};
   [[maybe_unused]] const auto written = ::writev(STDERR_FILENO, pieces.data(), pieces.size());
+}
+
+void show_status(std::string_view line) noexcept {
+  if (::isatty(STDERR_FILENO) == 0) return;
+  const std::array pieces = {piece("\r\033[K"), piece(line.empty() ? "" : "dlock: "), piece(line)};
+  [[maybe_unused]] const auto written = ::writev(STDERR_FILENO, pieces.data(), pieces.size());
+}
+
+void print(std::string_view text) noexcept {
+  std::cout << text << std::flush;
 }
 
 void say_who_holds(const Client& client, const std::string& name, const std::stop_token& cancel) {

@@ -12,6 +12,12 @@ namespace dlock::cli {
 /// Writes "dlock: LINE" to standard error, in one piece.
 void say(std::string_view line) noexcept;
 
+/// A line on standard error that is rewritten in place, if that is a terminal. Empty clears it.
+void show_status(std::string_view line) noexcept;
+
+/// Writes to standard output. A reader that has gone away is no error.
+void print(std::string_view text) noexcept;
+
 /// Says who holds `name`, if the store tells.
 void say_who_holds(const Client& client, const std::string& name, const std::stop_token& cancel);
 

@@ -17,15 +17,15 @@ class VerifyTest : public testing::Test {
     return Words{DLOCK_COMMAND, "verify", "--store", url, "--report", report} + more;
   }
 
-  /// Waits for the progress line of a terminal to count that many.
+  /// What the progress line of a terminal has counted.
+  static int count_of(Process& run, const std::string& what) {
+    const std::string shown = run.output();
+    const std::size_t last = shown.rfind(what + ": ");
+    return last == std::string::npos ? 0 : std::stoi("0" + shown.substr(last + what.size() + 2));
+  }
+
   static void await_count(Process& run, const std::string& what, int least) {
-    await("progress", [&] {
-      const std::string shown = run.output();
-      const std::size_t last = shown.rfind(what + ": ");
-      if (last == std::string::npos) return false;
-      const std::string number = "0" + shown.substr(last + what.size() + 2);
-      return std::stoi(number) >= least;
-    });
+    await("progress", [&] { return count_of(run, what) >= least; });
   }
 
   static std::vector<pid_t> workers_of(const Process& run) {
@@ -128,6 +128,35 @@ TEST_F(VerifyTest, BadInputIsRefusedWithItsCure) {
     EXPECT_TRUE(contains(run.errors(), cure)) << run.errors();
     EXPECT_FALSE(contains(run.errors(), "s3cret"));
   }
+}
+
+TEST_F(VerifyTest, ALongOutageIsNoStarvation) {
+  RedisServer server;
+  Process run(verify(server.url(), {"--duration", "1h", "--lease", "500ms"}), {.terminal = true});
+  await_count(run, "grants", 20);
+  server.process().freeze();
+  // A fault comes about once a lease.
+  await_count(run, "faults", count_of(run, "faults") + 12);
+  server.process().signal(SIGCONT);
+  await_count(run, "grants", count_of(run, "grants") + 100);
+  run.signal(SIGTERM);
+  run.wait();
+  EXPECT_TRUE(contains(run.output(), "Grants: "));
+  EXPECT_FALSE(contains(run.output(), "starvation")) << run.output();
+}
+
+TEST_F(VerifyTest, ItsPausesStayOutOfTheUsersFileStore) {
+  Process run(verify("file://" + directory / "store"), {.terminal = true});
+  await_count(run, "grants", 20);
+  run.signal(SIGTERM);
+  run.wait();
+  EXPECT_TRUE(std::filesystem::is_empty(directory / "store"));
+}
+
+TEST_F(VerifyTest, TheReportIsWrittenThoughNobodyReadsTheOutput) {
+  const Words closed = {"sh", "-c", "exec \"$@\" >/dev/full 2>&1", "sh"};
+  Process(closed + verify("file://" + directory / "store", {"--duration", "1s"})).wait();
+  EXPECT_TRUE(contains(read_file(report), "Grants: "));
 }
 
 }  // namespace

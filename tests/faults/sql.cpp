@@ -1,4 +1,5 @@
 #include <csignal>
+#include <filesystem>
 
 #include "faults/trial.hpp"
 #include "stores/file/sqlite.hpp"
@@ -54,7 +55,9 @@ void fail_over_sql(Trial& trial, SqlKind kind, bool by_partition) {
 void block_file(Trial& trial) {
   const TempDir directory;
   trial.run("file://" + directory.path(), [&] {
-    detail::file::Connection connection(directory / "dlock.db");
+    const std::filesystem::directory_iterator entries(directory.path());
+    const auto folder = std::ranges::find_if(entries, [](auto& one) { return one.is_directory(); });
+    detail::file::Connection connection(folder->path() / "dlock.db");
     connection.execute("PRAGMA busy_timeout = 30000");
     connection.execute("BEGIN IMMEDIATE");
     trial.outage();

@@ -16,10 +16,11 @@ std::int64_t count_after(const std::string& mark, std::string_view text) {
   return start == std::string::npos ? 0 : std::stoll(std::string(text.substr(start + mark.size())));
 }
 
-void await_service(const std::string& url) {
+void await_service(const std::string& url, const Client& veteran) {
   await_recovery("the store to grant again", [&] {
     try {
-      return Client(url, {.lease = Trial::lease}).mutex("probe").try_acquire(1s).has_value();
+      return Client(url, {.lease = Trial::lease}).mutex("newcomer").try_acquire(1s) &&
+             veteran.mutex("veteran").try_acquire(1s);
     } catch (const Error& error) {
       if (error.code() == Errc::invalid_argument) throw;
       return false;
@@ -38,7 +39,9 @@ void await_recovery(const char* what, const std::function<bool()>& condition) {
 }
 
 void Trial::run(const std::string& url, const std::function<void()>& strike, bool repeats) {
-  await_service(url);
+  // Workers are replaced as they are killed. This client must outlive every fault.
+  const Client veteran(url, {.lease = lease});
+  await_service(url, veteran);
   Process verify({DLOCK_COMMAND, "verify", "--store", url, "--duration", "6h", "--lease",
                   fmt::format("{}ms", lease.count()), "--report", report_});
   await("dlock verify",
@@ -49,13 +52,13 @@ void Trial::run(const std::string& url, const std::function<void()>& strike, boo
   for (bool more = true; more && verify.running(); more = repeats && Clock::now() < began + left_) {
     strike();
     ++findings_.strikes;
-    await_service(url);
+    await_service(url, veteran);
     std::this_thread::sleep_for(lease + lease * below(100) / 100);
   }
   left_ -= Clock::now() - began;
   if (verify.running()) verify.signal(SIGINT);
   await_recovery("the verdict", [&] { return !verify.running(); });
-  if (verify.wait() != 0 && verify.wait() != 1) {
+  if ((verify.wait() != 0 && verify.wait() != 1) || contains(verify.output(), "could not go on")) {
     throw std::runtime_error(fmt::format("dlock verify ended with {}:\n{}{}", verify.wait(),
                                          verify.output(), verify.errors()));
   }

@@ -67,11 +67,21 @@ void Checker::check_token(const Call& call, std::size_t member, Token token) {
 }
 
 void Checker::check_order(const Call& call, std::size_t member) {
+  const Want& want = call.wants[member];
+  // Permits may hear of their grants in any order, but there must be room for all who came first.
+  auto ahead = std::ranges::count_if(valid_, [&](const auto& one) {
+    const auto holding = std::ranges::find(holdings_, one.call, &Holding::call);
+    return holding != holdings_.end() && one.call->lines[one.member] == call.lines[member] &&
+           holding->since < call.began && want.store->lost_claims_at < one.call->began;
+  });
   for (const Call* const other : waiting_) {
-    if (other->queued_at < call.began && other->lines[0] == call.lines[member] &&
-        conflict(other->wants[0].terms, call.wants[member].terms) &&
-        world().now() < other->deadline && !other->cancel.stop_requested() &&
-        calm(*other->who, other->began)) {
+    if (other->queued_at >= call.began || other->lines[0] != call.lines[member] ||
+        world().now() >= other->deadline || other->cancel.stop_requested() ||
+        !calm(*other->who, other->began)) {
+      continue;
+    }
+    if (conflict(other->wants[0].terms, want.terms) ||
+        (want.terms.mode == Mode::permit && ++ahead >= want.terms.limit)) {
       world().fail("fair",
                    fmt::format("{} was overtaken on {}", other->who->name, other->wants[0].name));
     }
@@ -260,12 +270,17 @@ void Checker::check_exclusion() {
 
 void Checker::check_progress(const Call& call) {
   const Line& line = *call.lines[0];
-  if (call.wants.size() > 1 || !line.holders.empty()) return;
+  const auto leaves_permits = [](const Call* other) {
+    return other->ended != doomsday || other->wants[0].terms.mode == Mode::permit;
+  };
+  const bool has_room = line.holders.empty() || (line.holders.size() < call.wants[0].terms.limit &&
+                                                 std::ranges::all_of(line.calls, leaves_permits));
+  if (call.wants.size() > 1 || !has_room) return;
   const Deployment& store = *call.wants[0].store;
   const Time due = std::max(std::max(line.quiet_from, call.began) + store.finds_release_in,
                             clean_at() + store.finds_lapse_in);
   if (world().now() > due + moment()) {
-    world().fail("no deadlock", fmt::format("{} still waits for {}, which nobody holds",
+    world().fail("no deadlock", fmt::format("{} still waits for {}, which has room for it",
                                             call.who->name, call.wants[0].name));
   }
 }

@@ -110,5 +110,20 @@ TEST_F(JudgeTest, WhatAStoreSaidStaysTextInTheReport) {
   EXPECT_TRUE(contains(page, "Too little was granted"));
 }
 
+TEST_F(JudgeTest, LaterTroubleDoesNotExcuseEarlierStarvation) {
+  hold({.asked = 0, .granted = 50, .ended = 51}, 1);
+  history.workers[0].troubles = {at(49)};
+  EXPECT_EQ(found(), Kinds{Kind::starvation});
+  history.workers[0].troubles = {at(49), at(10), at(20), at(30), at(40)};
+  EXPECT_EQ(found(), Kinds());
+}
+
+TEST_F(JudgeTest, AViolationDoesNotHideThatTheRunWasCutShort) {
+  hold({.asked = 0, .granted = 0, .ended = 2}, 1);
+  hold({.asked = 0, .granted = 1, .ended = 2}, 2);
+  history.failure.emplace(Errc::unavailable, "a worker has died");
+  EXPECT_TRUE(contains(summary_of(history, verify::judge(history)), "a worker has died"));
+}
+
 }  // namespace
 }  // namespace dlock::test

@@ -66,6 +66,21 @@ void Contender::contend(Name name) {
   }
 }
 
+void Contender::feel_pulse() {
+  for (; !quit_.stop_requested(); sleep(plan_->lease / 2)) {
+    auto beat = std::async(std::launch::async,
+                           [this] { static_cast<void>(pulse().try_acquire(0ms, quit_)); });
+    while (beat.wait_for(plan_->lease / 2) == std::future_status::timeout) {
+      journal_->write({.kind = Kind::trouble}, "the store has not answered for half a lease");
+    }
+    try {
+      beat.get();
+    } catch (const Error& error) {
+      if (error.code() != Errc::cancelled) journal_->write({.kind = Kind::trouble}, error.what());
+    }
+  }
+}
+
 void Contender::take_turn(Name name) {
   if (name == Name::mutex) {
     take(name, Mode::exclusive, client_->mutex(full(name)));
@@ -140,6 +155,7 @@ void Contender::visit_all(Duration wait) {
       guard->release();
     });
   }
+  if (auto guard = pulse().try_acquire(detail::time_left(deadline), quit_)) guard->release();
 }
 
 void Contender::say(Entry call, Kind kind) const {

@@ -45,6 +45,9 @@ class Contender {
 
   /// Takes `name` again and again, until `quit`. The first account stands for both.
   void contend(Name name);
+  /// Notes every half lease that the store does not serve this worker, until `quit`. A wait itself
+  /// tells only of the start of an outage.
+  void feel_pulse();
   /// Takes each name once, which also clears away the claims of workers that were killed. Throws.
   void visit_all(Duration wait);
 
@@ -54,6 +57,7 @@ class Contender {
   [[nodiscard]] std::string full(Name name) const {
     return plan_->prefix + std::string(spelt(name));
   }
+  [[nodiscard]] Mutex pulse() const { return client_->mutex(plan_->prefix + "pulse"); }
   Duration between(Duration least, Duration most);
   bool one_in(unsigned count) { return random_() % count == 0; }
   void sleep(Duration span) const;

@@ -60,20 +60,20 @@ class Case {
     }
   }
 
+  /// A wait is judged between its worker's troubles, each of which may have cost it its place.
   void check_waits() const {
     for (const Call& call : history_->calls) {
-      if (call.name != name_) continue;
       const Instant to = call.waited_to();
+      if (call.name != name_ || to - call.asked <= patience()) continue;
+      std::vector<Instant> troubles = history_->workers[call.worker].troubles;
+      std::ranges::sort(troubles);
       Instant from = call.asked;
-      for (const Instant trouble : history_->workers[call.worker].troubles) {
-        if (to - from <= patience()) break;
-        if (trouble <= to) from = std::max(from, trouble + history_->lease);
+      for (const Instant trouble : troubles) {
+        if (trouble > to) break;
+        check_wait(call, from, trouble);
+        from = std::max(from, trouble + history_->lease);
       }
-      if (to - from <= patience() || to - from - time_behind_others(from, to) <= patience())
-        continue;
-      report(Violation::Kind::starvation, from, to,
-             fmt::format("worker {} waited for {} while nobody who had asked earlier held it",
-                         call.worker, detail::describe(to - from - time_behind_others(from, to))));
+      check_wait(call, from, to);
     }
   }
 
@@ -92,6 +92,15 @@ class Case {
 
  private:
   [[nodiscard]] Duration patience() const { return starved_after_leases * history_->lease; }
+
+  void check_wait(const Call& call, Instant from, Instant to) const {
+    if (to - from <= patience()) return;
+    const Duration unexplained = to - from - time_behind_others(from, to);
+    if (unexplained <= patience()) return;
+    report(Violation::Kind::starvation, from, to,
+           fmt::format("worker {} waited for {} while nobody who had asked earlier held it",
+                       call.worker, detail::describe(unexplained)));
+  }
 
   /// How much of a wait the name was held by those who came first.
   [[nodiscard]] Duration time_behind_others(Instant from, Instant to) const {
@@ -137,6 +146,10 @@ std::string tally(const std::vector<Violation>& violations) {
   return text;
 }
 
+std::string cut_short(const Error& failure) {
+  return fmt::format("The run could not go on: {}.", failure.what());
+}
+
 std::vector<std::string> facts_of(const History& history) {
   const auto faults = [&](Fault::Kind kind) {
     return std::ranges::count(history.faults, kind, &Fault::kind);
@@ -148,7 +161,7 @@ std::vector<std::string> facts_of(const History& history) {
                   faults(Fault::Kind::kill), faults(Fault::Kind::disconnect)),
       fmt::format("Stale writes that the fence refused: {}.",
                   std::ranges::count(history.calls, true, &Call::refused))};
-  if (!history.has_queue) facts.emplace_back("Redlock has no semaphores and no order to check.");
+  if (!history.has_queue) facts.emplace_back("Redlock has no semaphores to check.");
   for (const std::string& warning : history.warnings) facts.push_back("Warning: " + warning + '.');
   return facts;
 }
@@ -187,8 +200,9 @@ Verdict judge(const History& history) {
   if (!verdict.violations.empty()) {
     verdict.outcome = Verdict::Outcome::broken;
     verdict.headline = fmt::format("A promise was broken: {}.", tally(verdict.violations));
+    if (history.failure) verdict.facts.push_back(cut_short(*history.failure));
   } else if (history.failure) {
-    verdict.headline = fmt::format("The run could not go on: {}.", history.failure->what());
+    verdict.headline = cut_short(*history.failure);
   } else if (enough) {
     verdict.outcome = Verdict::Outcome::held;
     verdict.headline = "The promises held.";

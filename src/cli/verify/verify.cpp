@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <filesystem>
 #include <fstream>
 
 #include "base/text.hpp"
@@ -12,6 +13,7 @@
 #include "cli/signals.hpp"
 #include "cli/verify/crew.hpp"
 #include "cli/verify/report.hpp"
+#include "core/url.hpp"
 
 namespace dlock::cli::verify {
 namespace {
@@ -89,6 +91,30 @@ void save(const std::string& path, std::string_view text, std::ios::openmode mod
                            detail::quote(path), detail::describe_errno(error)));
 }
 
+/// A process that is paused in a transaction blocks a whole file store. So the workers get a store
+/// of their own, in a folder within the user's.
+class OwnFolder {
+ public:
+  explicit OwnFolder(Plan& plan) {
+    const detail::Url url(plan.url);
+    if (url.scheme() != "file" || url.path().empty() || plan.url.find('?') != std::string::npos) {
+      return;
+    }
+    const std::string folder = '/' + plan.prefix + "store";
+    path_ = url.path() + folder;
+    plan.url = std::string(detail::trim(plan.url)) + folder;
+  }
+  OwnFolder(const OwnFolder&) = delete;
+  OwnFolder& operator=(const OwnFolder&) = delete;
+  ~OwnFolder() {
+    std::error_code ignored;
+    if (!path_.empty()) std::filesystem::remove_all(path_, ignored);
+  }
+
+ private:
+  std::string path_;
+};
+
 class Trial {
  public:
   explicit Trial(Plan plan) : plan_(std::move(plan)) { history_.has_queue = plan_.has_queue; }
@@ -113,7 +139,7 @@ class Trial {
       attend(std::min(end, crew_.torment()));
       show_progress(duration);
     }
-    if (at_terminal_) fmt::print(stderr, "\r\033[K");
+    show_status("");
     history_.ended = BootClock::now();
     interrupted_ = false;
     crew_.ask_to_quit();
@@ -161,10 +187,11 @@ class Trial {
     const std::string line = fmt::format(
         "{}s of {}, grants: {}, faults: {}, claims dropped: {}", (now - history_.began) / 1s,
         describe(duration), history_.grants, history_.faults.size(), history_.drops.size());
-    at_terminal_ ? fmt::print(stderr, "\r\033[Kdlock: {}", line) : say(line);
+    at_terminal_ ? show_status(line) : say(line);
   }
 
   Plan plan_;
+  OwnFolder folder_{plan_};
   History history_;
   Signals signals_;
   Crew crew_{plan_, history_};
@@ -187,7 +214,6 @@ int run(std::span<const std::string> words) {
   trial.clean_up();
 
   const Verdict verdict = judge(trial.history());
-  fmt::print("{}", summary_of(trial.history(), verdict));
   if (request->report) {
     try {
       save(*request->report, report_of(trial.history(), verdict, request->plan.url),
@@ -196,6 +222,7 @@ int run(std::span<const std::string> words) {
       say(error.what());  // The exit code stays the verdict.
     }
   }
+  print(summary_of(trial.history(), verdict));
   if (verdict.outcome == Verdict::Outcome::held) return 0;
   return verdict.outcome == Verdict::Outcome::broken ? exit_code::promise_broken
                                                      : exit_code::store_failed;

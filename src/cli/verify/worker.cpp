@@ -23,10 +23,11 @@ void break_own_connections() {
 }
 
 void note_event(const Plan& plan, const Journal& journal, const Event& event) {
+  const auto* const name = std::ranges::find_if(
+      names, [&](std::string_view one) { return event.name == plan.prefix + std::string(one); });
   if (event.kind == Event::Kind::warning) {
     journal.write({.kind = Entry::Kind::warning}, event.message);
-  } else if (event.error == Errc::claim_dropped) {
-    const auto* const name = std::ranges::find(names, event.name.substr(plan.prefix.size()));
+  } else if (event.error == Errc::claim_dropped && name != names.end()) {
     journal.write({.kind = Entry::Kind::dropped,
                    .name = static_cast<Name>(name - names.begin()),
                    .token = event.token},
@@ -45,6 +46,8 @@ void contend_until_told(const Plan& plan, const Client& client, Journal& journal
       Contender(plan, client, journal, quit).contend(name);
     });
   }
+  threads.emplace_back(
+      [&](const std::stop_token& quit) { Contender(plan, client, journal, quit).feel_pulse(); });
   sigset_t orders;
   sigemptyset(&orders);
   sigaddset(&orders, quit_signal);
