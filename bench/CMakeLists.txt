@@ -1,9 +1,23 @@
-add_executable(dlock_bench contenders.cpp main.cpp workloads.cpp)
-target_link_libraries(dlock_bench PRIVATE dlock_test_support PkgConfig::dlock_hiredis)
+set(etcd_peer ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/etcd_peer)
+add_custom_command(OUTPUT ${etcd_peer}
+  COMMAND ${CMAKE_COMMAND} -E env GO111MODULE=off GOPATH=/usr/share/gocode
+          GOCACHE=${CMAKE_CURRENT_BINARY_DIR}/go
+          go build -o ${etcd_peer} ${CMAKE_CURRENT_SOURCE_DIR}/peers/etcd_mutex.go
+  DEPENDS peers/etcd_mutex.go)
+add_custom_target(dlock_etcd_peer DEPENDS ${etcd_peer})
+
+add_executable(dlock_bench arenas.cpp chart.cpp comparison.cpp contender.cpp held.cpp main.cpp)
+set_target_properties(dlock_bench PROPERTIES UNITY_BUILD ON)
+target_compile_definitions(dlock_bench PRIVATE
+  DLOCK_COMMAND="$<TARGET_FILE:dlock_cli>"
+  DLOCK_ETCD_PEER="${etcd_peer}"
+  DLOCK_PEERS_DIR="${CMAKE_CURRENT_SOURCE_DIR}/peers")
+target_link_libraries(dlock_bench PRIVATE dlock_commands dlock_test_support PkgConfig::dlock_hiredis)
+add_dependencies(dlock_bench dlock_cli dlock_etcd_peer)
 dlock_set_warnings(dlock_bench)
 
 # Only that it runs, and that its exclusion check holds. No speed is asserted.
-foreach(store redis redlock zk etcd postgres mariadb)
-  add_test(NAME bench.${store} COMMAND dlock_bench 0.05 1 ${store})
-  set_tests_properties(bench.${store} PROPERTIES TIMEOUT 120 RUN_SERIAL ON)
+foreach(store redis sentinel cluster redlock zk etcd postgres mariadb file mem command)
+  add_test(NAME bench.${store} COMMAND dlock_bench --brief --store ${store} --chart ${store}.svg)
+  set_tests_properties(bench.${store} PROPERTIES TIMEOUT 180 PROCESSORS 5)
 endforeach()

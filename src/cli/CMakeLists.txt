@@ -1,8 +1,15 @@
 find_package(CLI11 REQUIRED)
+find_package(nlohmann_json REQUIRED)
 
 # Apart from main(), so that the unit tests can link it.
 add_library(dlock_commands STATIC
   arguments.cpp
+  bench/async.cpp
+  bench/bench.cpp
+  bench/latencies.cpp
+  bench/output.cpp
+  bench/threads.cpp
+  bench/workload.cpp
   command.cpp
   guardian.cpp
   guardian_process.cpp
@@ -24,7 +31,8 @@ add_library(dlock_commands STATIC
   verify/timeline.cpp
   verify/verify.cpp
   verify/worker.cpp)
-target_link_libraries(dlock_commands PUBLIC dlock_internal PRIVATE CLI11::CLI11)
+target_link_libraries(dlock_commands PUBLIC dlock_internal
+  PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 dlock_set_warnings(dlock_commands)
 
 add_executable(dlock_cli main.cpp)

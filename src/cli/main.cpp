@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "cli/arguments.hpp"
+#include "cli/bench/bench.hpp"
 #include "cli/exit_codes.hpp"
 #include "cli/reporter.hpp"
 #include "cli/run.hpp"
@@ -23,6 +24,7 @@ Usage:
   dlock once [OPTIONS] --keep DURATION NAME -- COMMAND [ARG...]  skip if a recent run succeeded
   dlock lead [OPTIONS] NAME -- COMMAND [ARG...]                  run while leader
   dlock verify [OPTIONS]                                         test a store under faults
+  dlock bench [OPTIONS]                                          measure a store's speed
   dlock SUBCOMMAND --help                                        options and exit codes
   dlock --version
 )";
@@ -43,14 +45,16 @@ int dispatch(std::span<const std::string> words) {
     return arguments ? run(*arguments) : 0;
   }
   if (first == "verify") return verify::run(words.subspan(1));
+  if (first == "bench") return bench::run(words.subspan(1));
   if (first == "--help" || first == "-h") {
     fmt::print("{}", help);
   } else if (first == "--version" || first == "-V") {
     fmt::print("dlock {}\n", DLOCK_VERSION);
   } else {
-    refuse_usage(fmt::format(
-        "{} is not a subcommand; write run, once, lead or verify, as in: dlock run NAME -- COMMAND",
-        quote_word(first)));
+    refuse_usage(
+        fmt::format("{} is not a subcommand; write run, once, lead, verify or bench, as in: "
+                    "dlock run NAME -- COMMAND",
+                    quote_word(first)));
   }
   return 0;
 }

@@ -1,0 +1,46 @@
+// The locks that are compared.
+#pragma once
+
+#include "cli/bench/workload.hpp"
+#include "support/process.hpp"
+#include "support/sql_server.hpp"
+
+namespace dlock::bench {
+
+using cli::bench::Application;
+using cli::bench::Cycle;
+using cli::bench::Figures;
+using cli::bench::Letting;
+using cli::bench::Round;
+using cli::bench::Workload;
+using detail::BootClock;
+using detail::Duration;
+
+struct Contender {
+  std::string title;
+  std::function<Figures(const Workload&, const Round&)> run;
+  /// Set for dlock. The others have no asynchronous calls.
+  std::optional<Letting> letting{};
+  /// How many of its requests the server has had, if the server tells.
+  std::function<std::int64_t()> requests{};
+};
+
+Contender dlock_on(const std::string& url, Letting letting);
+
+/// The lock that people write by hand: SET NX PX, a script that compares and deletes, a connection
+/// for each thread, and a poll every millisecond. It has no token, no queue and no renewal.
+Contender hiredis_on(std::function<std::uint16_t(const std::string& name)> port_of);
+
+/// A table with a unique key: INSERT and DELETE as prepared statements, a connection for each
+/// thread, and a poll every millisecond. It has no token, no queue and no expiry.
+Contender lock_table_on(const test::SqlServer& server);
+
+/// A program in peers/. It stays up, so that it is warm. For each round it reads the line
+/// "CALLERS ONE_NAME OWN_CLIENTS PAUSE_MS LENGTH_MS PREFIX", where 1 is true, and answers
+/// "= SECONDS LONGEST_WAIT_NS CYCLES_OF_EACH_CALLER...". It ends if two callers held one name.
+Contender peer(std::string title, const test::Words& command);
+
+/// A cycle is a run of `command`.
+Contender program(std::string title, const test::Words& command);
+
+}  // namespace dlock::bench

@@ -1,0 +1,53 @@
+#include "cli/bench/output.hpp"
+
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+
+namespace dlock::cli::bench {
+namespace {
+
+constexpr std::array<std::pair<const char*, double>, 5> quantiles = {
+    {{"p50", 0.5}, {"p90", 0.9}, {"p99", 0.99}, {"p999", 0.999}, {"max", 1}}};
+
+double milliseconds_at(const Result& result, double share) {
+  return std::chrono::duration<double, std::milli>(result.figures.waits.quantile(share)).count();
+}
+
+}  // namespace
+
+std::string table_of(std::span<const Result> results) {
+  std::string text = fmt::format("{:28}{:^45}\n{:9}{:8}{:>11}", "", "wait for the lock, in ms",
+                                 "workload", "release", "cycles/s");
+  for (const auto& [title, share] : quantiles) text += fmt::format("{:>9}", title);
+  text += " fair\n";
+  for (const Result& result : results) {
+    text += fmt::format("{:9}{:8}{:11.0f}", result.workload.title, spelt(result.letting),
+                        result.figures.rate());
+    for (const auto& [title, share] : quantiles) {
+      text += fmt::format(" {:8.3f}", milliseconds_at(result, share));
+    }
+    text += result.workload.one_name ? fmt::format(" {:.2f}\n", result.figures.fairness) : "\n";
+  }
+  return text;
+}
+
+std::string json_of(std::span<const Result> results) {
+  using Json = nlohmann::ordered_json;
+  Json list = Json::array();
+  for (const Result& result : results) {
+    Json waits;
+    for (const auto& [title, share] : quantiles) waits[title] = milliseconds_at(result, share);
+    list.push_back(
+        {{"workload", result.workload.title},
+         {"release", spelt(result.letting)},
+         {"cycles", result.figures.cycles},
+         {"seconds", result.figures.seconds},
+         {"cycles_per_second", result.figures.rate()},
+         {"wait_ms", waits},
+         {"fairness", result.workload.one_name ? Json(result.figures.fairness) : Json()}});
+  }
+  return Json{{"results", list}}.dump(2) + '\n';
+}
+
+}  // namespace dlock::cli::bench
