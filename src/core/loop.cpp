@@ -81,6 +81,7 @@ void Loop::run_until(Task task, Waiter& waiter) {
     waiter.place_ = sleepers_.insert(sleepers_.end(), &waiter);
     lock.unlock();
     waiter.await_wake();
+    if (waiter.dismissed_) return;
     lock.lock();
   }
   if (!waiter.done_) drive(lock, &waiter);
@@ -199,7 +200,10 @@ void Loop::wake_all(Lock& lock) {
   });
   if (finished_.empty()) return;
   lock.unlock();
-  for (Waiter* const waiter : finished_) sem_post(&waiter->wake_);
+  for (Waiter* const waiter : finished_) {
+    waiter->dismissed_ = true;
+    sem_post(&waiter->wake_);
+  }
   finished_.clear();
   lock.lock();
 }

@@ -48,6 +48,7 @@ class Loop {
     std::optional<std::list<Waiter*>::iterator> place_;  // None if it rests.
     bool asleep_ = false;
     bool done_ = false;
+    bool dismissed_ = false;  // It was woken because it is done. It reads this without the mutex.
   };
 
   /// `settle` runs at the end of each turn, and returns when it wants to run again at the latest.

@@ -67,27 +67,58 @@ local function wake_redisson(tag)
 end
 
 local reply, requests, served = { 0, 0 }, (#KEYS - 1) / 2, 0
+
+-- A command costs far more than a key does. So a batch asks once whether any of its names has a
+-- queue, of dlock's or Redisson's, or is taken before the batch first claims it.
+local all_clear = false
+if requests > 2 and ARGV[1] ~= 'renew' then
+  local keys, count, seen = {}, 0, {}
+  for i = 1, requests do
+    local key = KEYS[2 * i]
+    if not seen[key] then
+      seen[key], count = true, count + 2
+      keys[count - 1] = KEYS[2 * i + 1]
+      keys[count] = ARGV[3 * i - 2] == 'withdraw' and 'redisson_lock_queue:' .. tagged(key) or key
+    end
+  end
+  all_clear = try('EXISTS', unpack(keys)) == 0
+end
+
+-- A key that is released is deleted only afterwards, unless the batch has taken it again by then.
+local released, known_terms, lease = {}, nil, nil
 while served < requests do
   local i = served + 1
   local key, queue, verb, id, terms = KEYS[2 * i], KEYS[2 * i + 1], ARGV[3 * i - 2], ARGV[3 * i - 1], ARGV[3 * i]
-  local lease, done, value = match(terms, '^write (%d+)'), false, 0
+  local clear, done, value = all_clear and released[key] == nil, false, 0
+  if terms ~= known_terms then
+    known_terms, lease = terms, match(terms, '^write (%d+)')
+  end
   if not lease then
     break
   elseif verb == 'withdraw' then
-    local tag = tagged(key)
-    done = try('EXISTS', queue, 'redisson_lock_queue:' .. tag) == 0
+    done = (clear or try('EXISTS', queue, 'redisson_lock_queue:' .. tagged(key)) == 0)
       and try('HDEL', key, id .. ':write') == 1
-    if done then
-      try('DEL', key)
-      wake_redisson(tag)
-    end
-  elseif (verb == 'enqueue' or verb == 'attempt') and try('EXISTS', key, queue) == 0 then
+  elseif (verb == 'enqueue' or verb == 'attempt') and (clear or released[key] or try('EXISTS', key, queue) == 0) then
     done, value = pcall(add_exclusive_hold, key, id, terms, lease)
   end
   if not done then
     break
   end
+  released[key] = verb == 'withdraw'
   reply[2 * i - 1], reply[2 * i], served = HELD, value, i
+end
+do
+  local freed = {}
+  for i = 2, 2 * served, 2 do
+    local key = KEYS[i]
+    if released[key] then
+      freed[#freed + 1], released[key] = key, false
+      wake_redisson(tagged(key))
+    end
+  end
+  if freed[1] then
+    try('DEL', unpack(freed))
+  end
 end
 if served == requests and last_token == stored_token then
   return reply

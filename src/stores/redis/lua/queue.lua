@@ -39,10 +39,10 @@ local function admits(holders, mode)
 end
 
 -- Drops dead waiters from the front, and hands the name to all whose turn has come. Returns the
--- holders afterwards, and whether anyone still waits.
+-- holders afterwards, and whether a newcomer must wait whatever its mode.
 local function advance(key, queue)
   local holders = holders_of(key)
-  while true do
+  while not holders or holders.mode ~= 'write' do
     local id, terms, mode = waiter_after(queue, 0)
     if not id then
       return holders, false
@@ -60,6 +60,7 @@ local function advance(key, queue)
     end
     remove_waiter(queue, id, terms)
   end
+  return holders, true
 end
 
 -- The limit of the permits that hold or wait. All live ones have the same.

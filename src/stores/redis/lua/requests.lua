@@ -19,7 +19,7 @@ local function enter(verb, key, queue, id, terms, mode, lease)
   elseif not queued and not creates then
     return ABSENT
   end
-  local holders, others_wait = advance(key, queue)
+  local holders, must_wait = advance(key, queue)
   if holders and holders.kind == 'data' then
     return DATA, holders.type
   end
@@ -29,7 +29,7 @@ local function enter(verb, key, queue, id, terms, mode, lease)
     local limit = limit_of(mode) and limit_in_use(queue, holders)
     if limit and limit ~= limit_of(mode) then
       return LIMIT, limit
-    elseif not others_wait and admits(holders, mode) then
+    elseif not must_wait and admits(holders, mode) then
       token = add_hold(key, id, terms, mode, lease)
     elseif verb == 'attempt' then
       return BUSY
