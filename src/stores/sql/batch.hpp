@@ -24,6 +24,12 @@ struct Batch {
   /// Takes those of `pending` for which going by stages comes to the same as going in order.
   void take(std::deque<Request>& pending);
 
+  /// Whether the store may have seen this creation before.
+  [[nodiscard]] bool may_repeat(const Request& request) const {
+    return request.claim->id.ticket <= newest_sent;
+  }
+
+  Ticket newest_sent = 0;  ///< Of all creations in earlier batches.
   std::vector<Request> requests{};
   std::set<std::string> to_clear{};  ///< Names whose expired rows are to go, besides the requests'.
   std::set<std::string> to_list{};   ///< Names whose lines are wanted, besides the requests'.

@@ -1,5 +1,6 @@
 #include "stores/sql/dialect.hpp"
 
+#include <fmt/format.h>
 #include <poll.h>
 
 #include <array>
@@ -7,6 +8,10 @@
 #include "base/text.hpp"
 
 namespace dlock::detail::sql {
+
+std::string PlainPhrasing::among(const Row& literals, std::string_view /*type*/) {
+  return fmt::format("IN ({})", fmt::join(literals, ","));
+}
 
 void await_socket(int socket, short events, Instant deadline, int stop) {
   std::array<pollfd, 2> both = {{{.fd = socket, .events = events, .revents = 0},

@@ -10,12 +10,12 @@
 #include <vector>
 
 #include "core/meaning.hpp"
+#include "stores/sql/phrasing.hpp"
 #include "stores/sql/settings.hpp"
 
 namespace dlock::detail::sql {
 
 using Statements = std::vector<std::string>;
-using Row = std::vector<std::string>;  ///< NULL reads as empty.
 
 struct Result {
   std::vector<Row> rows{};
@@ -54,6 +54,8 @@ class Connection {
 
   /// Any bytes, as a binary literal.
   virtual std::string literal(std::string_view bytes) = 0;
+  /// For statements that are run again and again, with other literals.
+  virtual Phrasing& phrasing() = 0;
 
   /// For the grants that Dialect::announce() sends to `client`. Null if they cannot get here.
   virtual std::unique_ptr<Listener> listen(const std::string& /*client*/,
@@ -78,16 +80,14 @@ struct Dialect {
   std::string_view durable, make_durable;
 
   /// These open and commit a transaction that reads committed data, and fails on a replica.
-  Statements (*begin)(Duration lock_timeout);
-  Statements (*commit)();
+  Statements (*begin)(Phrasing& phrasing, Duration lock_timeout);
+  std::string_view commit;
   /// Makes what is missing of the tables, also while others do. The tables' prefix stands as {0}.
   std::string_view schema;
-  /// A table `n` of literals.
-  std::string (*table)(std::span<const std::string_view> columns, std::span<const Row> rows);
-  /// `deletion` removes rows of `names` from `claims`. Where the server can notify, this makes it
-  /// tell each waiter whom that admits, unless its client is `self`.
+  /// `deletion` removes the rows of `claims` whose name is `among` some. Where the server can
+  /// notify, this makes it tell each waiter whom that admits, unless its client is `self`.
   std::string (*announce)(const std::string& deletion, std::string_view claims,
-                          std::string_view names, std::string_view self);
+                          std::string_view among, std::string_view self);
 
   std::string_view no_such_table;  ///< The mark of that error.
   std::span<const Meaning> meanings;

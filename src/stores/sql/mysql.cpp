@@ -17,16 +17,15 @@ constexpr std::string_view read_only = "CONCAT(@@global.read_only) NOT IN ('0', 
 // A statement that fails leaves its transaction open, with its locks. If the client is frozen just
 // then, the short wait_timeout has the server end it. The server would let an administrator write
 // to a replica, so there the subquery is made to fail, by having two rows.
-Statements begin(Duration lock_timeout) {
-  return {fmt::format("SET SESSION wait_timeout = 1, innodb_lock_wait_timeout = {}, "
-                      "@dlock_writable = (SELECT 1 UNION ALL SELECT 1 FROM DUAL WHERE {})",
-                      std::chrono::ceil<std::chrono::seconds>(lock_timeout).count(), read_only),
-          "START TRANSACTION"};
+Statements begin(Phrasing& /*phrasing*/, Duration lock_timeout) {
+  return {
+      fmt::format("SET SESSION autocommit = 0, wait_timeout = 1, innodb_lock_wait_timeout = {}, "
+                  "@dlock_writable = (SELECT 1 UNION ALL SELECT 1 FROM DUAL WHERE {})",
+                  std::chrono::ceil<std::chrono::seconds>(lock_timeout).count(), read_only)};
 }
 
-Statements commit() {
-  return {"COMMIT", "SET SESSION wait_timeout = DEFAULT"};
-}
+/// Turning autocommit on commits, and saves a statement.
+constexpr std::string_view commit = "SET SESSION autocommit = 1, wait_timeout = DEFAULT";
 
 /// docs/stores/sql.md gives the same tables. Each statement commits, so the version comes last.
 constexpr std::string_view schema = R"(
@@ -45,20 +44,8 @@ constexpr std::string_view schema = R"(
     WITH RECURSIVE n (i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM n WHERE i < 63) SELECT i, 0 FROM n;
   INSERT IGNORE INTO {0}version VALUES (1))";
 
-/// MySQL and MariaDB spell VALUES differently.
-std::string table(std::span<const std::string_view> columns, std::span<const Row> rows) {
-  std::string text;
-  for (std::size_t i = 0; i < columns.size(); ++i) {
-    text += fmt::format("{}{} AS {}", i == 0 ? "(SELECT " : ",", rows.front()[i], columns[i]);
-  }
-  for (const Row& row : rows.subspan(1)) {
-    text += fmt::format(" UNION ALL SELECT {}", fmt::join(row, ","));
-  }
-  return text + ") n";
-}
-
 std::string announce(const std::string& deletion, std::string_view /*claims*/,
-                     std::string_view /*names*/, std::string_view /*self*/) {
+                     std::string_view /*among*/, std::string_view /*self*/) {
   return deletion;
 }
 
@@ -109,7 +96,6 @@ constexpr Dialect dialect = {.product = "MySQL",
                              .begin = begin,
                              .commit = commit,
                              .schema = schema,
-                             .table = table,
                              .announce = announce,
                              .no_such_table = "(1146)",
                              .meanings = meanings};

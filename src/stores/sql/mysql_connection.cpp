@@ -30,6 +30,22 @@ const char* or_null(const std::string& text) {
   return text.empty() ? nullptr : text.c_str();
 }
 
+class MysqlPhrasing final : public PlainPhrasing {
+ public:
+  /// MySQL and MariaDB spell VALUES differently.
+  std::string table(std::span<const Column> columns, std::span<const Row> rows) override {
+    std::string text;
+    for (std::size_t i = 0; i < columns.size(); ++i) {
+      text +=
+          fmt::format("{}{} AS {}", i == 0 ? "(SELECT " : ",", rows.front()[i], columns[i].name);
+    }
+    for (const Row& row : rows.subspan(1)) {
+      text += fmt::format(" UNION ALL SELECT {}", fmt::join(row, ","));
+    }
+    return text + ") n";
+  }
+};
+
 class MysqlConnection final : public Connection {
  public:
   MysqlConnection(const Settings& settings, const Endpoint& server, Instant deadline) {
@@ -76,6 +92,8 @@ class MysqlConnection final : public Connection {
     digits.resize(mysql_hex_string(digits.data(), bytes.data(), bytes.size()));
     return fmt::format("X'{}'", digits);
   }
+
+  Phrasing& phrasing() override { return phrasing_; }
 
  private:
   void set_options(const Settings& settings, Instant deadline) {
@@ -131,6 +149,7 @@ class MysqlConnection final : public Connection {
   }
 
   std::unique_ptr<MYSQL, void (*)(MYSQL*)> handle_{mysql_init(nullptr), mysql_close};
+  MysqlPhrasing phrasing_;
 };
 
 }  // namespace

@@ -17,17 +17,14 @@ std::unique_ptr<Connection> connect(const Settings& settings, const Endpoint& se
   return std::make_unique<PostgresConnection>(settings, server, deadline);
 }
 
-Statements begin(Duration lock_timeout) {
+Statements begin(Phrasing& phrasing, Duration lock_timeout) {
+  const auto limit = std::chrono::ceil<std::chrono::milliseconds>(lock_timeout);
   // A grant that a crash could undo is none, whatever the server's default.
   return {"BEGIN ISOLATION LEVEL READ COMMITTED",
-          fmt::format("SELECT set_config('lock_timeout', '{}', true), "
-                      "CASE current_setting('synchronous_commit') WHEN 'off' "
-                      "THEN set_config('synchronous_commit', 'on', true) END",
-                      std::chrono::ceil<std::chrono::milliseconds>(lock_timeout).count())};
-}
-
-Statements commit() {
-  return {"COMMIT"};
+          phrasing.finish(fmt::format("SELECT set_config('lock_timeout', {}, true), "
+                                      "CASE current_setting('synchronous_commit') WHEN 'off' "
+                                      "THEN set_config('synchronous_commit', 'on', true) END",
+                                      phrasing.one(fmt::format("'{}'", limit.count()), "text")))};
 }
 
 /// docs/stores/sql.md gives the same tables. Without the lock, two that create a table at once
@@ -49,17 +46,9 @@ constexpr std::string_view schema = R"(
   INSERT INTO {0}version VALUES (1) ON CONFLICT DO NOTHING;
   COMMIT)";
 
-std::string table(std::span<const std::string_view> columns, std::span<const Row> rows) {
-  std::string values;
-  for (const Row& row : rows) {
-    values += fmt::format("{}({})", values.empty() ? "" : ",", fmt::join(row, ","));
-  }
-  return fmt::format("(VALUES {}) n({})", values, fmt::join(columns, ","));
-}
-
 /// Commits that notify run one at a time on the whole server, so it tells only those whom the
 /// admission rule did not admit before the deletion (`w`), and does after it (`v`).
-std::string announce(const std::string& deletion, std::string_view claims, std::string_view names,
+std::string announce(const std::string& deletion, std::string_view claims, std::string_view among,
                      std::string_view self) {
   const auto admitted = [](std::string_view window) {
     return fmt::format(
@@ -71,11 +60,11 @@ std::string announce(const std::string& deletion, std::string_view claims, std::
       "WITH gone AS ({} RETURNING id) "
       "SELECT count(pg_notify('dlock_' || split_part(id, ':', 1), id || ' ' || token)) FROM "
       "(SELECT id, token, stays, {} AS was, {} AS will FROM "
-      "(SELECT *, id NOT IN (SELECT id FROM gone) AS stays FROM {} WHERE name IN ({})) c "
+      "(SELECT *, id NOT IN (SELECT id FROM gone) AS stays FROM {} WHERE name {}) c "
       "WINDOW w AS (PARTITION BY name ORDER BY token), "
       "v AS (PARTITION BY name, stays ORDER BY token)) a "
       "WHERE stays AND will AND NOT was AND id NOT LIKE '{}:%'",
-      deletion, admitted("w"), admitted("v"), claims, names, self);
+      deletion, admitted("w"), admitted("v"), claims, among, self);
 }
 
 // PgBouncer and libpq have no codes of their own, so some marks are words.
@@ -117,9 +106,8 @@ constexpr Dialect dialect = {
     .durable = "current_setting('fsync')::bool::int",
     .make_durable = "turn on fsync",
     .begin = begin,
-    .commit = commit,
+    .commit = "COMMIT",
     .schema = schema,
-    .table = table,
     .announce = announce,
     .no_such_table = "42P01:",
     .meanings = meanings};

@@ -136,6 +136,7 @@ PostgresConnection::PostgresConnection(const Settings& settings, Endpoint server
   // A pooler makes up the process id that it gives at login.
   const Row own = run({"SELECT pg_backend_pid()"}, deadline).front().rows.at(0);
   pooled_ = integer_in(own.at(0)) != PQbackendPID(handle_.get());
+  if (!pooled_) run({PreparedPhrasing::settings}, deadline);
 }
 
 void PostgresConnection::fail() const {
@@ -158,7 +159,11 @@ void PostgresConnection::await(short events, Instant deadline) {
 
 std::vector<Result> PostgresConnection::run(const Statements& statements, Instant deadline) {
   PGconn* const handle = handle_.get();
-  if (PQsendQuery(handle, fmt::to_string(fmt::join(statements, ";\n")).c_str()) == 0) fail();
+  const Statements preparations = prepared_.take_preparations();
+  const std::string text =
+      fmt::format("{}{}{}", fmt::join(preparations, ";\n"), preparations.empty() ? "" : ";\n",
+                  fmt::join(statements, ";\n"));
+  if (PQsendQuery(handle, text.c_str()) == 0) fail();
   for (int more = PQflush(handle); more != 0; more = PQflush(handle)) {
     if (more < 0) fail();
     await(POLLIN | POLLOUT, deadline);
@@ -178,6 +183,8 @@ std::vector<Result> PostgresConnection::run(const Statements& statements, Instan
     }
     results.push_back(read_result(result.get()));
   }
+  results.erase(results.begin(),
+                results.begin() + std::min(std::ssize(preparations), std::ssize(results)));
   if (!warning_.empty()) throw DriverError("a commit is in doubt: " + warning_);
   if (!error.empty()) throw DriverError(error, results.size());
   return results;
@@ -191,6 +198,11 @@ std::string PostgresConnection::literal(std::string_view bytes) {
       PQfreemem);
   if (!text) fail();
   return fmt::format("'{}'::bytea", reinterpret_cast<const char*>(text.get()));
+}
+
+Phrasing& PostgresConnection::phrasing() {
+  if (pooled_) return plain_;
+  return prepared_;
 }
 
 std::unique_ptr<Listener> PostgresConnection::listen(const std::string& client,

@@ -2,11 +2,11 @@
 
 #include <libpq-fe.h>
 
-#include "stores/sql/dialect.hpp"
+#include "stores/sql/postgres_phrasing.hpp"
 
 namespace dlock::detail::sql {
 
-/// libpq, with a deadline on every wait. It uses no state of the session, so poolers work.
+/// libpq, with a deadline on every wait. Behind a pooler, it uses no state of the session.
 class PostgresConnection final : public Connection {
  public:
   /// `address`, if given, spares a look-up of the host. Every wait ends once `stop` is readable.
@@ -17,6 +17,7 @@ class PostgresConnection final : public Connection {
 
   std::vector<Result> run(const Statements& statements, Instant deadline) override;
   std::string literal(std::string_view bytes) override;
+  Phrasing& phrasing() override;
   std::unique_ptr<Listener> listen(const std::string& client, const Listener::Hear& hear) override;
 
   /// Passes on the notifications that have come, and those that come until `deadline`.
@@ -32,6 +33,8 @@ class PostgresConnection final : public Connection {
   std::string warning_;
   std::unique_ptr<PGconn, void (*)(PGconn*)> handle_{nullptr, PQfinish};
   bool pooled_ = false;
+  PooledPhrasing plain_;
+  PreparedPhrasing prepared_;
 };
 
 }  // namespace dlock::detail::sql

@@ -23,7 +23,7 @@ class SqlWorker final : public Worker {
         waits_(context_, database_, std::move(wake)) {}
 
   Instant work(std::deque<Request>& pending, Outbox& out) override {
-    Batch batch;
+    Batch batch{.newest_sent = newest_sent_};
     try {
       moved_.merge(waits_.tend());
       if (BootClock::now() >= sweep_due()) find_expired();
@@ -53,6 +53,7 @@ class SqlWorker final : public Worker {
       if (waits_.has(name)) batch.to_list.insert(name);
     }
     for (const Request& request : batch.requests) {
+      if (creates(request.verb)) newest_sent_ = std::max(newest_sent_, request.claim->id.ticket);
       if (waits_.has(request.claim->name)) batch.to_list.insert(request.claim->name);
     }
   }
@@ -105,6 +106,7 @@ class SqlWorker final : public Worker {
   Waits waits_;
   std::set<std::string> moved_;    // Names to list.
   std::set<std::string> expired_;  // Names to clear.
+  Ticket newest_sent_ = 0;
   Instant sweep_at_{};
   bool wrote_ = false;
 };

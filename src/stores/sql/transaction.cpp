@@ -27,6 +27,7 @@ Transaction::Transaction(const Batch& batch, Database& database, const StoreCont
     : batch_(&batch),
       database_(&database),
       dialect_(&database.dialect()),
+      phrasing_(&database.connection()->phrasing()),
       self_(&context.identity),
       claims_(database.table("claims")),
       lease_end_(fmt::format("{} + {}", dialect_->now, microseconds_in(context.timing.lease))) {}
@@ -52,24 +53,30 @@ Transaction::Requests Transaction::in_stage(Stage stage) const {
   return found;
 }
 
-std::string Transaction::literals(const std::set<std::string>& names) const {
-  std::string list;
-  for (const std::string& name : names) {
-    list.append(list.empty() ? "" : ",").append(database_->connection()->literal(name));
-  }
-  return list;
+std::string Transaction::literal(std::string_view bytes) const {
+  return database_->connection()->literal(bytes);
+}
+
+std::string Transaction::among(const std::set<std::string>& names) const {
+  Row literals;
+  for (const std::string& name : names) literals.push_back(literal(name));
+  return phrasing_->among(literals, "bytea");
+}
+
+std::string Transaction::among(const std::set<std::int64_t>& buckets) const {
+  Row literals;
+  for (const std::int64_t bucket : buckets) literals.push_back(std::to_string(bucket));
+  return phrasing_->among(literals, "int2");
+}
+
+std::string Transaction::among(const Requests& ids) const {
+  Row literals;
+  for (const Request* const request : ids) literals.push_back('\'' + id_of(*request) + '\'');
+  return phrasing_->among(literals, "text");
 }
 
 std::string Transaction::id_of(const Request& request) const {
   return spell_id(self_->client, request.claim->id);
-}
-
-std::string Transaction::ids_of(const Requests& requests) const {
-  std::string list;
-  for (const Request* const request : requests) {
-    list += fmt::format("{}'{}'", list.empty() ? "" : ",", id_of(*request));
-  }
-  return list;
 }
 
 // Statements
@@ -83,54 +90,75 @@ void Transaction::add_changes() {
   for (const std::string& name : names) buckets_.insert(bucket_of(name));
 
   // The server gives up first, so that abandoned requests do not pile up behind a row.
-  script_.statements = dialect_->begin(database_->patience() * 9 / 10);
-  // In one order, or two batches could deadlock. Every later statement reads the clock anew.
-  locking_ =
-      script_.add(fmt::format("SELECT 1 FROM {} WHERE bucket IN ({}) ORDER BY bucket FOR UPDATE",
-                              database_->table("buckets"), fmt::join(buckets_, ",")));
+  script_.statements = dialect_->begin(*phrasing_, database_->patience() * 9 / 10);
+  const Requests creations = in_stage(Stage::create);
+  add_locking(creations);
   add_removal(names);
 
   // A creation that is repeated finds its row, and must renew it.
-  const Requests creations = in_stage(Stage::create);
   Requests renewals = in_stage(Stage::renew);
-  renewals.insert(renewals.end(), creations.begin(), creations.end());
+  std::ranges::copy_if(creations, std::back_inserter(renewals),
+                       [this](const Request* one) { return batch_->may_repeat(*one); });
   if (!renewals.empty()) {
-    script_.add(fmt::format("UPDATE {} SET expires = {} WHERE id IN ({})", claims_, lease_end_,
-                            ids_of(renewals)));
+    add(fmt::format("UPDATE {} SET expires = {} WHERE id {}", claims_, lease_end_,
+                    among(renewals)));
   }
   if (!creations.empty()) add_creation(creations);
   for (const Request* const request : in_stage(Stage::record)) add_record(*request);
+  script_.commit = script_.add(std::string(dialect_->commit));
+}
 
-  script_.commit = script_.statements.size();
-  for (std::string& statement : dialect_->commit()) script_.add(std::move(statement));
+/// Also sets tokens aside. Every later statement reads the clock anew.
+void Transaction::add_locking(const Requests& creations) {
+  const std::string table = database_->table("buckets");
+  // In one order, or two batches could deadlock. For a single bucket, the update will do.
+  if (creations.empty() || buckets_.size() > 1) {
+    locking_ = add(fmt::format("SELECT 1 FROM {} WHERE bucket {} ORDER BY bucket FOR UPDATE", table,
+                               among(buckets_)));
+  }
+  if (creations.empty()) return;
+  std::set<std::int64_t> buckets;
+  for (const Request* const request : creations) buckets.insert(bucket_of(request->claim->name));
+  // The clock keeps tokens rising when the counter was lost; the counter, when the clock went back.
+  const std::size_t update = add(fmt::format(
+      "UPDATE {} SET token = GREATEST(token, {}) + {} WHERE bucket {}", table, dialect_->now,
+      phrasing_->one(std::to_string(creations.size()), "int8"), among(buckets)));
+  if (!locking_) locking_ = update;
 }
 
 void Transaction::add_removal(const std::set<std::string>& names) {
-  const std::string list = literals(names);
-  const std::string start = fmt::format("DELETE FROM {} WHERE name IN ({}) AND (expires <= {}",
-                                        claims_, list, dialect_->now);
-  const std::string ids = ids_of(in_stage(Stage::remove));
-  if (ids.empty()) {
+  const Requests withdrawals = in_stage(Stage::remove);
+  const std::string expired = fmt::format("expires <= {}", dialect_->now);
+  if (withdrawals.empty()) {
     // Nobody need be told: a waiter looks when a claim ahead of it is due to expire.
-    script_.add(start + ")");
+    add(fmt::format("DELETE FROM {} WHERE name {} AND {}", claims_, among(names), expired));
   } else {
-    withdrawn_ = script_.add(fmt::format("SELECT id FROM {} WHERE id IN ({}) AND expires > {}",
-                                         claims_, ids, dialect_->now));
-    script_.add(dialect_->announce(fmt::format("{} OR id IN ({}))", start, ids), claims_, list,
-                                   self_->client));
+    withdrawn_ = add(fmt::format("SELECT id FROM {} WHERE id {} AND NOT {}", claims_,
+                                 among(withdrawals), expired));
+    const std::string of_names = among(names);
+    add(dialect_->announce(fmt::format("DELETE FROM {} WHERE name {} AND ({} OR id {})", claims_,
+                                       of_names, expired, among(withdrawals)),
+                           claims_, of_names, self_->client));
   }
   if (batch_->to_clear.empty()) return;
-  script_.add(fmt::format("DELETE FROM {} WHERE name IN ({}) AND expires <= {}",
-                          database_->table("records"), list, dialect_->now));
+  add(fmt::format("DELETE FROM {} WHERE name {} AND {}", database_->table("records"), among(names),
+                  expired));
 }
 
 void Transaction::add_creation(const Requests& creations) {
-  constexpr std::array<std::string_view, 8> columns = {"name", "bucket",  "back",  "id",
-                                                       "mode", "permits", "waits", "label"};
-  Connection& connection = *database_->connection();
+  // NOLINTBEGIN(modernize-use-designated-initializers): it reads better as a table.
+  constexpr std::array<Column, 8> columns = {{{"name", "bytea"},
+                                              {"bucket", "int2"},
+                                              {"back", "int8"},
+                                              {"id", "text"},
+                                              {"mode", "int2"},
+                                              {"permits", "int4"},
+                                              {"waits", "int2"},
+                                              {"label", "bytea"}}};
+  // NOLINTEND(modernize-use-designated-initializers)
   std::vector<Row> rows;
-  std::set<std::int64_t> buckets;
   std::set<std::string_view> names;
+  bool has_repeat = false;
   bool has_permit = false;
   bool has_attempt = false;
   for (const Request* const request : creations) {
@@ -138,26 +166,22 @@ void Transaction::add_creation(const Requests& creations) {
     // Whatever becomes of an earlier one, the name is not free after it.
     const bool later = !names.insert(claim.name).second;
     if (later && request->verb == Verb::attempt && claim.terms.mode == Mode::exclusive) continue;
+    has_repeat = has_repeat || batch_->may_repeat(*request);
     has_permit = has_permit || claim.terms.mode == Mode::permit;
     has_attempt = has_attempt || request->verb == Verb::attempt;
-    rows.push_back({connection.literal(claim.name),
-                    std::to_string(*buckets.insert(bucket_of(claim.name)).first),
-                    std::to_string(creations.size() - 1 - rows.size()), ids_of({request}),
-                    std::to_string(static_cast<int>(claim.terms.mode)),
-                    std::to_string(claim.terms.limit), request->verb == Verb::enqueue ? "1" : "0",
-                    connection.literal(claim.label.value_or(self_->label))});
+    rows.push_back(
+        {literal(claim.name), std::to_string(bucket_of(claim.name)),
+         std::to_string(creations.size() - 1 - rows.size()), '\'' + id_of(*request) + '\'',
+         std::to_string(static_cast<int>(claim.terms.mode)), std::to_string(claim.terms.limit),
+         request->verb == Verb::enqueue ? "1" : "0", literal(claim.label.value_or(self_->label))});
   }
-  // The clock keeps tokens rising when the counter was lost; the counter, when the clock went back.
-  script_.add(fmt::format("UPDATE {} SET token = GREATEST(token, {}) + {} WHERE bucket IN ({})",
-                          database_->table("buckets"), dialect_->now, creations.size(),
-                          fmt::join(buckets, ",")));
 
   // Counts, not NOT EXISTS: going by the statistics of a table that is mostly empty, a planner
   // would make that a join which reads all of it.
   const auto count = [this](std::string_view condition) {
     return fmt::format("(SELECT COUNT(*) FROM {} c WHERE {})", claims_, condition);
   };
-  std::string wanted = count("c.id = n.id") + " = 0";
+  std::string wanted = has_repeat ? count("c.id = n.id") + " = 0" : "TRUE";
   if (has_permit) {
     wanted += fmt::format(" AND (n.mode <> 2 OR {} = 0)",
                           count("c.name = n.name AND c.mode = 2 AND c.permits <> n.permits"));
@@ -167,18 +191,18 @@ void Transaction::add_creation(const Requests& creations) {
                           count("c.name = n.name AND (n.mode = 0 OR c.mode <> n.mode)"),
                           count("c.name = n.name"));
   }
-  script_.add(fmt::format(
+  add(fmt::format(
       "INSERT INTO {} (name, token, id, mode, permits, since, expires, host, pid, label) "
       "SELECT n.name, b.token - n.back, n.id, n.mode, n.permits, {}, {}, {}, {}, n.label "
       "FROM {} JOIN {} b ON b.bucket = n.bucket WHERE {}",
-      claims_, dialect_->now, lease_end_, connection.literal(self_->host), self_->pid,
-      dialect_->table(columns, rows), database_->table("buckets"), wanted));
+      claims_, dialect_->now, lease_end_, literal(self_->host), self_->pid,
+      phrasing_->table(columns, rows), database_->table("buckets"), wanted));
 }
 
 void Transaction::add_record(const Request& request) {
   const Errand& errand = *request.claim->errand;
   const std::string records = database_->table("records");
-  const std::string name = database_->connection()->literal(request.claim->name);
+  const std::string name = literal(request.claim->name);
   const std::string holder = fmt::format(
       "FROM {0} h WHERE h.id = '{1}' AND h.token = (SELECT MIN(token) FROM {0} WHERE name = {2})",
       claims_, spell_id(self_->client, errand.holder), name);
@@ -187,8 +211,7 @@ void Transaction::add_record(const Request& request) {
   errands_[&request] = script_.add(fmt::format(
       "INSERT INTO {0} (name, began, expires, value) SELECT h.name, {1} - {2}, {1} + {3}, {4} {5}",
       records, dialect_->now, microseconds_in(sent_at_ - errand.record.began),
-      microseconds_in(errand.record.expires - sent_at_),
-      database_->connection()->literal(errand.record.value), holder));
+      microseconds_in(errand.record.expires - sent_at_), literal(errand.record.value), holder));
 }
 
 void Transaction::add_reads() {
@@ -199,25 +222,26 @@ void Transaction::add_reads() {
       errands_[&request] = script_.add(fmt::format(
           "SELECT mode, permits, token, host, pid, label FROM {} WHERE name = {} AND expires > {} "
           "ORDER BY token LIMIT {}",
-          claims_, literals({name}), dialect_->now, most_holders_listed));
+          claims_, literal(name), dialect_->now, most_holders_listed));
     } else if (request.verb == Verb::read_record) {
       errands_[&request] = script_.add(
           fmt::format("SELECT value, began - {0}, expires - {0} FROM {1} WHERE name = {2} AND "
                       "expires > {0}",
-                      dialect_->now, database_->table("records"), literals({name})));
+                      dialect_->now, database_->table("records"), literal(name)));
     } else if (request.verb != Verb::withdraw && !is_errand(request.verb)) {
       listed_.insert(name);
     }
   }
   if (listed_.empty()) return;
-  listing_ = script_.add(fmt::format("SELECT {}, expires - {} FROM {} WHERE name IN ({})",
-                                     line_columns, dialect_->now, claims_, literals(listed_)));
+  listing_ = add(fmt::format("SELECT {}, expires - {} FROM {} WHERE name {}", line_columns,
+                             dialect_->now, claims_, among(listed_)));
 }
 
 // Answers
 
 void Transaction::read(std::vector<Result>& results) {
-  if (locking_ && results[*locking_].rows.size() != buckets_.size()) {
+  if (locking_ && std::max(std::ssize(results[*locking_].rows), results[*locking_].changed) !=
+                      std::ssize(buckets_)) {
     throw DriverError("rows of its buckets are missing");  // The next connection makes them.
   }
   if (listing_) lines_ = read_lines(results[*listing_].rows);

@@ -25,11 +25,16 @@ class Transaction {
   using Requests = std::vector<const Request*>;
 
   [[nodiscard]] Requests in_stage(Stage stage) const;
-  [[nodiscard]] std::string literals(const std::set<std::string>& names) const;
-  [[nodiscard]] std::string ids_of(const Requests& requests) const;
+  [[nodiscard]] std::string literal(std::string_view bytes) const;
+  [[nodiscard]] std::string among(const std::set<std::string>& names) const;
+  [[nodiscard]] std::string among(const std::set<std::int64_t>& buckets) const;
+  [[nodiscard]] std::string among(const Requests& ids) const;
   [[nodiscard]] std::string id_of(const Request& request) const;
 
+  /// For a text with parts from `phrasing_`. Returns the index of its result.
+  std::size_t add(std::string text) { return script_.add(phrasing_->finish(std::move(text))); }
   void add_changes();
+  void add_locking(const Requests& creations);
   void add_removal(const std::set<std::string>& names);
   void add_creation(const Requests& creations);
   void add_record(const Request& request);
@@ -42,6 +47,7 @@ class Transaction {
   const Batch* batch_;
   Database* database_;
   const Dialect* dialect_;
+  Phrasing* phrasing_;
   const Identity* self_;
   std::string claims_;
   std::string lease_end_;
