@@ -32,6 +32,14 @@ TEST_F(RedisLayoutTest, AHoldIsAHashWithATtlAndAWaiterIsTwoMembersOfTheQueue) {
   EXPECT_GT(redis.integer({"PTTL", "job\x1fqueue{job}"}), 0);
 }
 
+TEST_F(RedisLayoutTest, ANewcomerDropsTheDeadWaitersBehindALongHold) {
+  const Actor alice = actor();
+  const Guard guard = alice.take("job");
+  redis({"ZADD", "job\x1fqueue{job}", "1", "abc:4.0 write 900000 12 host ", "-1000", "abc:4.0"});
+  const Waiting waiting = alice.queue_for("job");
+  EXPECT_EQ(redis({"ZCARD", "job\x1fqueue{job}"}), "2");
+}
+
 TEST_F(RedisLayoutTest, AWaiterThatWasWrittenByHandIsHandedTheLockOnItsOwnDeadline) {
   Guard guard = actor().take("job");
   const std::string deadline = std::to_string((std::stoll(redis.list({"TIME"})[0]) + 600) * -1000);

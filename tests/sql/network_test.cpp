@@ -32,7 +32,13 @@ class SqlNetworkTest : public SqlTest {
 
   std::int64_t transactions() {
     if (server->is_postgres()) return admin.integer("SELECT txid_current()");
-    return std::stoll(admin("SHOW GLOBAL STATUS LIKE 'Com_commit'").substr(sizeof "Com_commit"));
+    const std::string sets = admin("SHOW GLOBAL STATUS LIKE 'Com_set_option'");
+    return std::stoll(sets.substr(sets.find(' '))) /
+           2;  // One opens a transaction, and one ends it.
+  }
+
+  [[nodiscard]] std::string commit() const {
+    return server->is_postgres() ? "COMMIT" : "autocommit = 1";
   }
 
   Proxy proxy{server->port()};
@@ -44,7 +50,7 @@ TEST_P(SqlNetworkTest, AnAcquireWhoseReplyIsLostFindsItsOwnRowOnce) {
   const Actor alice(proxied(), long_lease);
   alice.take("job").release();
   for (const auto wait : {0s, patience}) {
-    proxy.lose_reply_to("INSERT INTO");
+    proxy.lose_reply_to(commit());
     Guard guard = alice.client.mutex("job").try_acquire(wait).value();
     EXPECT_EQ(sql("SELECT token FROM @claims"), std::to_string(guard.token().value()));
     EXPECT_EQ(guard.release(), Release::held);
@@ -84,11 +90,26 @@ TEST_P(SqlNetworkTest, AHolderReplacesAConnectionThatWentSilent) {
   EXPECT_EQ(guard.release(), Release::held);
 }
 
+TEST_P(SqlNetworkTest, RequestsThatWereGivenUpDoNotPileUpBehindALockedTable) {
+  bob.take("job").release();
+  SqlConnection operating = server->connect();
+  operating(server->is_postgres() ? "BEGIN; LOCK " + prefix + "claims IN SHARE MODE"
+                                  : "BEGIN; SELECT * FROM " + prefix + "buckets FOR UPDATE");
+  EXPECT_EQ(error_of([&] { static_cast<void>(actor(short_lease).try_take("job")); }).code(),
+            Errc::unavailable);
+  EXPECT_TRUE(eventually([&] {
+    return sql(server->is_postgres()
+                   ? "SELECT count(*) FROM pg_locks WHERE NOT granted"
+                   : "SELECT count(*) FROM information_schema.processlist WHERE info LIKE "
+                     "'%@buckets%' AND id <> CONNECTION_ID()") == "0";
+  }));
+}
+
 TEST_P(SqlNetworkTest, ARequestThatStopsHalfwayLocksNothing) {
   // It would wait for longer than the test does.
   const Actor alice(proxied(), long_lease, {.reply_timeout = 1h});
   alice.take("job").release();
-  proxy.stall_within("COMMIT");
+  proxy.stall_within(commit());
   Waiting stalled(
       [&](const std::stop_token& stop) { return alice.client.mutex("job").acquire(stop); });
   await("the request", [&] { return proxy.strikes() == 1; });

@@ -159,7 +159,7 @@ void PostgresConnection::await(short events, Instant deadline) {
 
 std::vector<Result> PostgresConnection::run(const Statements& statements, Instant deadline) {
   PGconn* const handle = handle_.get();
-  const Statements preparations = prepared_.take_preparations();
+  const Statements preparations = prepared_.take_preparations(time_left(deadline) / 10 * 9);
   const std::string text =
       fmt::format("{}{}{}", fmt::join(preparations, ";\n"), preparations.empty() ? "" : ";\n",
                   fmt::join(statements, ";\n"));

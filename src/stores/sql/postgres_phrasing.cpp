@@ -56,10 +56,12 @@ std::string PreparedPhrasing::finish(std::string text) {
   return fmt::format("EXECUTE dlock_{}({})", number, fmt::join(arguments, ","));
 }
 
-Statements PreparedPhrasing::take_preparations() {
+Statements PreparedPhrasing::take_preparations(Duration lock_timeout) {
   if (preparations_.empty()) return {};
   // Or they would begin the next transaction, which then could not choose its isolation.
-  preparations_.insert(preparations_.begin(), "BEGIN");
+  const auto limit = std::chrono::floor<std::chrono::milliseconds>(lock_timeout).count() + 1;
+  preparations_.insert(preparations_.begin(),
+                       {"BEGIN", fmt::format("SET LOCAL lock_timeout = {}", limit)});
   preparations_.emplace_back("COMMIT");
   return std::exchange(preparations_, {});
 }

@@ -26,8 +26,9 @@ class PreparedPhrasing final : public Phrasing {
   std::string table(std::span<const Column> columns, std::span<const Row> rows) override;
   std::string finish(std::string text) override;
 
-  /// What must be run before anything that finish() has returned since the last call.
-  Statements take_preparations();
+  /// What must be run before anything that finish() has returned since the last call. It can wait
+  /// for a table.
+  Statements take_preparations(Duration lock_timeout);
 
  private:
   std::string array(const Row& literals, std::string_view type);

@@ -39,10 +39,11 @@ local function admits(holders, mode)
 end
 
 -- Drops dead waiters from the front, and hands the name to all whose turn has come. Returns the
--- holders afterwards, and whether a newcomer must wait whatever its mode.
-local function advance(key, queue)
+-- holders afterwards, and whether a newcomer must wait whatever its mode. Behind a writer nobody's
+-- turn has come, so only a `newcomer` looks, or the dead would pile up.
+local function advance(key, queue, newcomer)
   local holders = holders_of(key)
-  while not holders or holders.mode ~= 'write' do
+  while newcomer or not holders or holders.mode ~= 'write' do
     local id, terms, mode = waiter_after(queue, 0)
     if not id then
       return holders, false

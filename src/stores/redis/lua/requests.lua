@@ -19,7 +19,7 @@ local function enter(verb, key, queue, id, terms, mode, lease)
   elseif not queued and not creates then
     return ABSENT
   end
-  local holders, must_wait = advance(key, queue)
+  local holders, must_wait = advance(key, queue, not queued)
   if holders and holders.kind == 'data' then
     return DATA, holders.type
   end
