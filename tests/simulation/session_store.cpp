@@ -50,6 +50,10 @@ class SessionDeployment final : public Deployment {
     const auto session = sessions_.find(id);
     if (session == sessions_.end()) return false;
     if (round.renews) session->second.expires = BootClock::now() + lease_;
+    round.checks_passed = std::ranges::all_of(round.checks, [&](const queue::Check& check) {
+      const auto found = find(check.name, check.node.key);
+      return found != nodes_.end() && found->node.token == check.node.token;
+    });
     for (queue::Removal& removal : round.removals) {
       removal.found = remove(removal.name, removal.node.key);
     }

@@ -20,6 +20,10 @@ class ScriptedBackend final : public Backend {
       for (const Removal& removal : round.removals) delayed.push_back(removal.node.key);
       throw StoreError({});
     }
+    round.checks_passed = std::ranges::all_of(round.checks, [this](const Check& check) {
+      return std::ranges::count(nodes, check.node.token, [](auto& one) { return one.node.token; });
+    });
+    listings += round.listings.size();
     for (Removal& removal : round.removals) removal.found = remove(removal.node.key);
     for (Creation& creation : round.creations) {
       creation.node = {.key = std::to_string(creation.serial), .token = Token(++revision_)};
@@ -41,6 +45,7 @@ class ScriptedBackend final : public Backend {
 
   std::vector<Contender> nodes;
   std::vector<std::string> delayed;
+  std::size_t listings = 0;
   bool delays_removals = false;
   bool loses_answer = false;
 
@@ -108,6 +113,18 @@ TEST_F(WaveTest, AKeyIsUsedAgainOnceItsRemovalIsConfirmed) {
     keys.insert(backend.nodes.at(0).node.key);
   }
   EXPECT_EQ(keys.size(), 2U);
+}
+
+TEST_F(WaveTest, AHolderReadsItsLineOnlyOnceItsNodeIsGone) {
+  ASSERT_EQ(ask({{Verb::enqueue, 1}}), Status::held);
+  ASSERT_EQ(ask({{Verb::enqueue, 2}}), Status::queued);
+  backend.listings = 0;
+  EXPECT_EQ(ask({{Verb::renew, 1}}), Status::held);
+  EXPECT_EQ(backend.listings, 0U);
+  EXPECT_EQ(ask({{Verb::renew, 2}}), Status::queued);
+  backend.nodes.erase(backend.nodes.begin());
+  EXPECT_EQ(ask({{Verb::renew, 1}}), Status::absent);
+  EXPECT_EQ(ask({{Verb::renew, 2}}), Status::held);
 }
 
 TEST(WaveOrderTest, AReleaseDoesNotWaitBehindThousandsOfNewcomers) {

@@ -30,6 +30,12 @@ struct Contender {
   bool immortal = false;               ///< No session ends it, so it is no lock.
 };
 
+/// A node that is taken to be there still.
+struct Check {
+  std::string name;
+  Node node;
+};
+
 struct Removal {
   std::string name;
   Node node;
@@ -55,6 +61,8 @@ struct Listing {
 /// One exchange with the store. Its parts take effect in this order, and one that the store refuses
 /// fails alone. There is one creation for a name at most, since two would share a token.
 struct Round {
+  std::vector<Check> checks{};  ///< They come with `renews`, and are as fresh as its listings.
+  bool checks_passed = false;   ///< All of them; a backend that cannot tell leaves it.
   std::vector<Removal> removals{};
   std::vector<Creation> creations{};
   std::vector<Listing> listings{};

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <ranges>
+#include <utility>
 
 #include "core/queue/spelling.hpp"
 
@@ -65,6 +66,7 @@ void Wave::serve(Backend& backend, const std::set<std::string>& stirred, Duratio
   for (Task& task : tasks_) plan(task, to_list);
   for (const std::string& name : to_list) round_.listings.push_back({.name = name});
   backend.exchange(round_);
+  if (!round_.checks_passed) list_the_checked(backend, to_list);
   for (std::string& warning : round_.warnings) out.warn({}, std::move(warning));
 
   for (Task& task : tasks_) note_change(task);
@@ -126,11 +128,30 @@ void Wave::plan(Task& task, std::set<std::string>& to_list) {
                                 .serial = own->serial,
                                 .owner = describe_owner(*identity_, claim)});
   }
-  to_list.insert(claim.name);
+  // Nobody can get ahead of a holder, so it need not read its line. That costs several times more.
+  task.checked = verb == Verb::renew && own->answered && own->admitted && own->node;
+  if (task.checked) {
+    round_.checks.push_back({.name = claim.name, .node = *own->node});
+  } else {
+    to_list.insert(claim.name);
+  }
   if (verb == Verb::check) return;
   // A creation whose answer was lost is looked for behind a write, which it cannot follow.
   round_.renews = true;
   own->lapses_at = BootClock::now() + lease_ + lease_ / 50;
+}
+
+void Wave::list_the_checked(Backend& backend, const std::set<std::string>& listed) {
+  std::set<std::string> names;
+  for (Task& task : tasks_) {
+    const std::string& name = task.request.claim->name;
+    if (std::exchange(task.checked, false) && !listed.contains(name)) names.insert(name);
+  }
+  if (names.empty()) return;
+  Round second{.fresh = true};
+  for (const std::string& name : names) second.listings.push_back({.name = name});
+  backend.exchange(second);
+  std::ranges::move(second.listings, std::back_inserter(round_.listings));
 }
 
 void Wave::note_change(Task& task) {
@@ -193,10 +214,12 @@ void Wave::conclude(Task& task, Backend& backend) {
     task.answer = run_errand(task.request, backend);
     return;
   }
-  const Answer& listed = listed_.at(task.request.claim->name);
-  if (verb == Verb::inspect || listed.status == Status::failed) {
-    task.answer = listed;
-    return;
+  if (!task.checked) {
+    const Answer& listed = listed_.at(task.request.claim->name);
+    if (verb == Verb::inspect || listed.status == Status::failed) {
+      task.answer = listed;
+      return;
+    }
   }
   conclude_claim(task);
 }

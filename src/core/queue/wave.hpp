@@ -32,10 +32,12 @@ class Wave {
     std::optional<std::size_t> change{};  ///< Its place among the removals or the creations.
     std::optional<Answer> answer{};
     bool again = false;
+    bool checked = false;  ///< A check of its node stands in for a listing.
   };
 
   OwnClaim* find(const ClaimSpec& claim);
   void plan(Task& task, std::set<std::string>& to_list);
+  void list_the_checked(Backend& backend, const std::set<std::string>& listed);
   void note_change(Task& task);
   void read(Listing& listing, Backend& backend);
   void conclude(Task& task, Backend& backend);

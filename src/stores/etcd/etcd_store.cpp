@@ -7,6 +7,7 @@
 
 #include "base/text.hpp"
 #include "core/queue/spelling.hpp"
+#include "stores/etcd/conditions.hpp"
 #include "stores/etcd/records.hpp"
 #include "stores/etcd/watcher.hpp"
 
@@ -79,6 +80,12 @@ class EtcdBackend final : public queue::Backend {
   }
 
   void exchange(Round& round) override {
+    round.checks_passed = true;
+    for (std::span rest(round.checks); !rest.empty() && round.checks_passed;) {
+      const std::span some = rest.first(std::min(rest.size(), most_steps));
+      rest = rest.subspan(some.size());
+      round.checks_passed = all_there(some);
+    }
     std::vector<Part> parts;
     parts.reserve(round.removals.size() + round.creations.size() + round.listings.size());
     for (queue::Removal& removal : round.removals) parts.push_back(part_for(removal));
@@ -180,16 +187,30 @@ class EtcdBackend final : public queue::Backend {
   }
 
   /// False if etcd refused, as it does the whole for one forbidden key or a full quota.
-  bool commit_together(std::span<Part> parts) {
-    wire::Transaction transaction;
-    for (const Part& part : parts) *transaction.add_steps() = part.step;
-    wire::Committed committed;
+  bool commit(const wire::Transaction& transaction, wire::Committed& committed) {
     try {
       call("KV/Txn", transaction, committed);
     } catch (const StoreError& error) {
       if (error.failure().kind == Failure::Kind::refused) return false;
       throw;
     }
+    return true;
+  }
+
+  bool all_there(std::span<const queue::Check> checks) {
+    wire::Transaction transaction;
+    for (const queue::Check& check : checks) require_node(transaction, check.node);
+    // Conditions alone would be answered by one member, without asking a majority.
+    transaction.add_steps()->mutable_read()->set_key(checks.front().node.key);
+    wire::Committed committed;
+    return commit(transaction, committed) && committed.succeeded();
+  }
+
+  bool commit_together(std::span<Part> parts) {
+    wire::Transaction transaction;
+    for (const Part& part : parts) *transaction.add_steps() = part.step;
+    wire::Committed committed;
+    if (!commit(transaction, committed)) return false;
     if (committed.outcomes_size() != std::ssize(parts)) {
       throw StoreError({.message = "etcd's answer does not fit the request"});
     }

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "stores/etcd/conditions.hpp"
 
 namespace dlock::detail::etcd {
 namespace {
@@ -77,10 +78,7 @@ bool write_record(Cluster& cluster, const std::string& prefix, const std::string
   cluster.call("Lease/LeaseGrant", wish, lease);
 
   wire::Transaction transaction;
-  wire::Condition& still_held = *transaction.add_conditions();
-  still_held.set_target(1);
-  still_held.set_key(holder.key);
-  still_held.set_create_revision(holder.token.value());
+  require_node(transaction, holder);
   wire::Put& put = *transaction.add_steps()->mutable_put();
   put.set_key(record_key(prefix, name));
   put.set_lease(lease.id());

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <utility>
 
 #include "base/text.hpp"
 #include "stores/zk/paths.hpp"
@@ -23,6 +24,8 @@ using Kind = Operation::Kind;
 /// From here on a parent is deleted whenever it is empty, which starts its counter again.
 constexpr std::int64_t worn_sequence = 1'000'000'000;
 constexpr auto sweep_period = 5s;
+/// In one multi. With the longest names, that stays within ZooKeeper's 1 MiB for a request.
+constexpr std::size_t most_checks = 512;
 
 std::string parent_of(const std::string& path) {
   return path.substr(0, path.rfind('/'));
@@ -58,6 +61,7 @@ class ZkBackend final : public queue::Backend {
   /// All changes go in one multi, and the listings right behind it. Only if the server refuses that
   /// does each go alone.
   void exchange(Round& round) override {
+    const std::vector<Pending> checks = check(round.checks);
     std::vector<Operation> steps;
     for (const Removal& removal : round.removals) {
       std::ranges::move(removal_of(removal.node), std::back_inserter(steps));
@@ -72,6 +76,7 @@ class ZkBackend final : public queue::Backend {
     const Pending all = steps.empty() ? nullptr : session_.multi(std::move(steps));
     const Pending synced = round.fresh && !all ? session_.sync() : nullptr;
     std::vector<Pending> lists = list(round);
+    round.checks_passed = std::ranges::all_of(checks, [](auto& one) { return one->code == ZOK; });
 
     if (!all || all->code == ZOK) {
       for (Removal& removal : round.removals) removal.found = true;
@@ -153,6 +158,17 @@ class ZkBackend final : public queue::Backend {
     creation.node = {.key = *first,
                      .companions = {first + 1, first + 1 + companions},
                      .token = Token(reply.stat.mzxid)};
+  }
+
+  std::vector<Pending> check(const std::vector<queue::Check>& checks) {
+    std::vector<Pending> replies;
+    std::vector<Operation> steps;
+    for (const queue::Check& one : checks) {
+      steps.push_back({.kind = Kind::check, .path = one.node.key});
+      if (steps.size() < most_checks && &one != &checks.back()) continue;
+      replies.push_back(session_.multi(std::exchange(steps, {})));
+    }
+    return replies;
   }
 
   std::vector<Pending> list(const Round& round) {
