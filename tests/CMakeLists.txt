@@ -1,6 +1,7 @@
 find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
 include(GoogleTest)
 
 # The simulator has one thread, and its stacks would confuse ThreadSanitizer.
@@ -34,6 +35,7 @@ add_executable(dlock_participant support/participant.cpp)
 target_link_libraries(dlock_participant PRIVATE dlock::dlock)
 
 add_executable(dlock_tests
+  cli/bench_test.cpp
   cli/guardian_test.cpp
   cli/recipes_test.cpp
   cli/run_test.cpp
@@ -91,7 +93,8 @@ add_executable(dlock_tests
   unit/proof_test.cpp
   unit/url_test.cpp
   unit/wave_test.cpp)
-target_link_libraries(dlock_tests PRIVATE dlock_test_support dlock_commands GTest::gtest_main rapidcheck)
+target_link_libraries(dlock_tests PRIVATE dlock_test_support dlock_commands GTest::gtest_main rapidcheck
+  nlohmann_json::nlohmann_json)
 target_compile_definitions(dlock_tests PRIVATE
   DLOCK_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
   DLOCK_COMMAND="$<TARGET_FILE:dlock_cli>"
