@@ -15,8 +15,20 @@ namespace {
 
 using detail::Descriptor;
 
-bool send_all(const Descriptor& socket, std::string_view bytes) {
-  return ::send(socket.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL) == std::ssize(bytes);
+/// Never blocks: a client may read one connection only after another has answered.
+bool pass_on(const Descriptor& socket, std::string& backlog, std::string_view bytes = {}) {
+  backlog += bytes;
+  if (backlog.empty()) return true;
+  const auto sent =
+      ::send(socket.get(), backlog.data(), backlog.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
+  if (sent < 0) return errno == EAGAIN;
+  backlog.erase(0, static_cast<std::size_t>(sent));
+  return true;
+}
+
+pollfd interest_in(const Descriptor& socket, const std::string& to_it, const std::string& from_it) {
+  const int events = (to_it.empty() ? 0 : POLLOUT) | (from_it.empty() ? POLLIN : 0);
+  return {.fd = socket.get(), .events = static_cast<short>(events), .revents = 0};
 }
 
 Descriptor without_delay(Descriptor socket) {
@@ -93,6 +105,8 @@ int Proxy::strikes() {
 
 /// False if the pair is to be closed.
 bool Proxy::pump(Pair& pair, bool from_client) {
+  if (std::string& backlog = from_client ? pair.to_server : pair.to_client; !backlog.empty())
+    return pass_on(from_client ? pair.server : pair.client, backlog);
   std::array<char, 65536> buffer;  // NOLINT(*-member-init): recv() fills it.
   const auto size = ::recv((from_client ? pair.client : pair.server).get(), buffer.data(),
                            buffer.size(), MSG_DONTWAIT);
@@ -104,17 +118,17 @@ bool Proxy::pump(Pair& pair, bool from_client) {
       pair.cut || (!unwelcome_.empty() && pair.beginning.find(unwelcome_) != std::string::npos);
   pair.cut = pair.cut || state_ == State::cut;  // A stream with a gap in it is of no further use.
   if (pair.cut) return true;
-  if (!from_client) return !pair.loses_reply && send_all(pair.client, bytes);
+  if (!from_client) return !pair.loses_reply && pass_on(pair.client, pair.to_client, bytes);
   pair.subscribed = pair.subscribed || bytes.find("SUBSCRIBE") != std::string_view::npos;
   if (!mark_.empty() && bytes.find(mark_) != std::string_view::npos) {
     const std::size_t place = bytes.find(std::exchange(mark_, {}));
     ++strikes_;
     pair.cut = std::exchange(stalls_, false);
-    if (pair.cut) return send_all(pair.server, bytes.substr(0, place));
-    if (!forged_.empty()) return send_all(pair.client, forged_);
+    if (pair.cut) return pass_on(pair.server, pair.to_server, bytes.substr(0, place));
+    if (!forged_.empty()) return pass_on(pair.client, pair.to_client, forged_);
     pair.loses_reply = true;
   }
-  return send_all(pair.server, bytes);
+  return pass_on(pair.server, pair.to_server, bytes);
 }
 
 void Proxy::serve(const std::stop_token& stop) {
@@ -133,8 +147,8 @@ void Proxy::serve(const std::stop_token& stop) {
       });
       for (const Pair& pair : pairs_) {
         if (!pair.server) continue;
-        sockets.push_back({.fd = pair.client.get(), .events = POLLIN, .revents = 0});
-        sockets.push_back({.fd = pair.server.get(), .events = POLLIN, .revents = 0});
+        sockets.push_back(interest_in(pair.client, pair.to_client, pair.to_server));
+        sockets.push_back(interest_in(pair.server, pair.to_server, pair.to_client));
       }
     }
     ::poll(sockets.data(), sockets.size(), 5);

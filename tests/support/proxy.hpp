@@ -49,6 +49,7 @@ class Proxy {
   struct Pair {
     detail::Descriptor client, server;
     std::string beginning{};
+    std::string to_client{}, to_server{};  ///< What they have had no room for.
     int tries = 0;
     bool subscribed = false, cut = false, loses_reply = false;
   };
