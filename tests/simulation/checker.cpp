@@ -273,7 +273,13 @@ void Checker::check_progress(const Call& call) {
   const auto leaves_permits = [](const Call* other) {
     return other->ended != doomsday || other->wants[0].terms.mode == Mode::permit;
   };
+  // A guard that was let go still counts until its client has told of the release.
+  const auto is_permit = [&line](const auto& holder) {
+    const auto grant = std::ranges::find(line.grants, holder.first, &Line::Grant::token);
+    return grant != line.grants.end() && grant->terms.mode == Mode::permit;
+  };
   const bool has_room = line.holders.empty() || (line.holders.size() < call.wants[0].terms.limit &&
+                                                 std::ranges::all_of(line.holders, is_permit) &&
                                                  std::ranges::all_of(line.calls, leaves_permits));
   if (call.wants.size() > 1 || !has_room) return;
   const Deployment& store = *call.wants[0].store;

@@ -89,7 +89,7 @@ TEST_F(JudgeTest, AWaitStarvesBehindLatecomersButNotBehindThoseAheadOrInAnOutage
   EXPECT_EQ(found(), Kinds());
   history.calls.erase(history.calls.begin());
   EXPECT_EQ(found(), Kinds{Kind::starvation});
-  history.workers[1].troubles = {at(25)};
+  history.workers[1].troubles = {at(10), at(20)};
   EXPECT_EQ(found(), Kinds());
 }
 
