@@ -270,8 +270,9 @@ void Checker::check_exclusion() {
 
 void Checker::check_progress(const Call& call) {
   const Line& line = *call.lines[0];
-  const auto leaves_permits = [](const Call* other) {
-    return other->ended != doomsday || other->wants[0].terms.mode == Mode::permit;
+  const auto leaves_permits = [&line](const Call* other) {
+    const auto member = std::ranges::find(other->lines, &line) - other->lines.begin();
+    return other->ended != doomsday || other->wants.begin()[member].terms.mode == Mode::permit;
   };
   // A guard that was let go still counts until its client has told of the release.
   const auto is_permit = [&line](const auto& holder) {
