@@ -8,6 +8,7 @@ option(DLOCK_WITH_POSTGRES "Build the postgres:// store" ON)
 option(DLOCK_WITH_MYSQL "Build the mysql:// store" ON)
 option(DLOCK_WITH_FILE "Build the file:// store" ON)
 option(DLOCK_BUILD_CLI "Build the dlock command" ${PROJECT_IS_TOP_LEVEL})
+option(DLOCK_INSTALL "Have cmake --install install dlock" ${PROJECT_IS_TOP_LEVEL})
 option(DLOCK_WARNINGS_AS_ERRORS "Fail the build on a warning in dlock's source" OFF)
 
 if(PROJECT_IS_TOP_LEVEL)
@@ -23,7 +24,12 @@ include(GNUInstallDirs)
 include(cmake/Warnings.cmake)
 
 add_subdirectory(src)
-include(cmake/Install.cmake)
+if(DLOCK_INSTALL)
+  include(cmake/Install.cmake)
+endif()
+if(PROJECT_IS_TOP_LEVEL)
+  include(cmake/Package.cmake)
+endif()
 
 if(PROJECT_IS_TOP_LEVEL AND BUILD_TESTING)
   if(NOT (DLOCK_WITH_REDIS AND DLOCK_WITH_ZOOKEEPER AND DLOCK_WITH_ETCD AND DLOCK_WITH_POSTGRES

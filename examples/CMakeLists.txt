@@ -9,3 +9,10 @@ foreach(example api_limit flash_sale leader one_order_per_user paused_holder pay
 endforeach()
 target_sources(flash_sale PRIVATE database/connection.cpp database/defences.cpp)
 target_link_libraries(flash_sale PRIVATE fmt::fmt PkgConfig::dlock_libpq PkgConfig::dlock_mariadb)
+
+find_package(prometheus-cpp REQUIRED)
+add_executable(monitored monitoring/monitored.cpp)
+set_target_properties(monitored PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(monitored PRIVATE dlock::dlock prometheus-cpp::pull)
+dlock_set_warnings(monitored)
+add_dependencies(examples monitored)

@@ -18,6 +18,8 @@ add_library(dlock_logic OBJECT
   core/hold.cpp
   core/ledger.cpp
   core/limits.cpp
+  core/log.cpp
+  core/operations.cpp
   core/outbox.cpp
   core/queue/line.cpp
   core/queue/queue_worker.cpp
@@ -25,6 +27,7 @@ add_library(dlock_logic OBJECT
   core/queue/wave.cpp
   core/session.cpp
   core/store.cpp
+  core/survey.cpp
   core/timing.cpp
   recipes/election.cpp
   recipes/fence.cpp
@@ -45,7 +48,25 @@ add_library(dlock STATIC
   core/url.cpp
   core/worker_store.cpp
   stores/registry.cpp)
-add_library(dlock::dlock ALIAS dlock)
+
+# The command and the tests use more than is public, and so always link the static library.
+if(BUILD_SHARED_LIBS)
+  set(exports ${PROJECT_SOURCE_DIR}/cmake/exports.map)
+  add_library(dlock_shared SHARED $<TARGET_OBJECTS:dlock_logic>)
+  set_target_properties(dlock_shared PROPERTIES OUTPUT_NAME dlock EXPORT_NAME dlock
+    LINKER_LANGUAGE CXX LINK_DEPENDS ${exports}
+    VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+  target_compile_features(dlock_shared PUBLIC cxx_std_20)
+  target_include_directories(dlock_shared INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+    $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+  target_link_libraries(dlock_shared PRIVATE dlock)
+  # It is never unloaded, as a thread that is stuck in a name server can outlive its client.
+  target_link_options(dlock_shared PRIVATE
+    LINKER:--version-script=${exports},--no-undefined,--as-needed,-z,nodelete)
+  add_library(dlock::dlock ALIAS dlock_shared)
+else()
+  add_library(dlock::dlock ALIAS dlock)
+endif()
 
 foreach(target dlock_logic dlock)
   set_target_properties(${target} PROPERTIES

@@ -2,6 +2,7 @@ find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
+find_package(prometheus-cpp REQUIRED)
 include(GoogleTest)
 
 # The simulator has one thread, and its stacks would confuse ThreadSanitizer.
@@ -36,7 +37,10 @@ target_link_libraries(dlock_participant PRIVATE dlock::dlock)
 
 add_executable(dlock_tests
   cli/bench_test.cpp
+  cli/doctor_test.cpp
   cli/guardian_test.cpp
+  cli/ls_test.cpp
+  cli/manual_test.cpp
   cli/recipes_test.cpp
   cli/run_test.cpp
   cli/terminal_test.cpp
@@ -52,6 +56,7 @@ add_executable(dlock_tests
   conformance/multi_lock_test.cpp
   conformance/mutex_test.cpp
   conformance/once_test.cpp
+  conformance/operations_test.cpp
   conformance/participants_test.cpp
   conformance/processes_test.cpp
   conformance/recursive_test.cpp
@@ -72,9 +77,12 @@ add_executable(dlock_tests
   interop/redis_py_test.cpp
   interop/redisson_model_test.cpp
   interop/zookeeper_peers_test.cpp
+  monitoring/log_test.cpp
+  monitoring/prometheus_test.cpp
   redis/cluster_test.cpp
   redis/fenced_key_test.cpp
   redis/layout_test.cpp
+  redis/listing_test.cpp
   redis/network_test.cpp
   redis/redlock_test.cpp
   redis/replicas_test.cpp
@@ -87,6 +95,7 @@ add_executable(dlock_tests
   sql/tables_test.cpp
   unit/api_test.cpp
   unit/claim_test.cpp
+  unit/cycles_test.cpp
   unit/duration_test.cpp
   unit/fence_test.cpp
   unit/judge_test.cpp
@@ -94,7 +103,7 @@ add_executable(dlock_tests
   unit/url_test.cpp
   unit/wave_test.cpp)
 target_link_libraries(dlock_tests PRIVATE dlock_test_support dlock_commands GTest::gtest_main rapidcheck
-  nlohmann_json::nlohmann_json)
+  nlohmann_json::nlohmann_json prometheus-cpp::core)
 target_compile_definitions(dlock_tests PRIVATE
   DLOCK_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
   DLOCK_COMMAND="$<TARGET_FILE:dlock_cli>"
@@ -127,6 +136,23 @@ gtest_discover_tests(dlock_tests TEST_FILTER "-FaultSuite.*:*/${sharded}" NO_PRE
 gtest_discover_tests(dlock_tests TEST_FILTER "FaultSuite.*" NO_PRETTY_VALUES
   DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 600)
 
+# Each C++ block of the README is a whole program.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md)
+file(READ ${PROJECT_SOURCE_DIR}/README.md rest)
+set(number 0)
+while(rest MATCHES "```(cpp|c\\+\\+)\n([^`]*)```(.*)")
+  math(EXPR number "${number} + 1")
+  set(rest "${CMAKE_MATCH_3}")
+  file(CONFIGURE OUTPUT readme_${number}.cpp CONTENT "@CMAKE_MATCH_2@" @ONLY)
+  add_executable(readme_${number} ${CMAKE_CURRENT_BINARY_DIR}/readme_${number}.cpp)
+  set_target_properties(readme_${number} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+  target_link_libraries(readme_${number} PRIVATE dlock::dlock)
+  dlock_set_warnings(readme_${number})
+endwhile()
+if(number EQUAL 0)
+  message(FATAL_ERROR "No C++ block was found in the README.")
+endif()
+
 # For scripts/fuzz.
 add_executable(dlock_fuzzer EXCLUDE_FROM_ALL fuzz/fuzzer.cpp fuzz/parsers.cpp)
 target_include_directories(dlock_fuzzer PRIVATE .)
@@ -139,4 +165,4 @@ target_link_libraries(dlock_package_user PRIVATE dlock::dlock)
 
 add_test(NAME package.installs_and_links
   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/check ${PROJECT_BINARY_DIR}
-          -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER} -DCMAKE_CXX_FLAGS=${CMAKE_CXX_FLAGS})
+          ${CMAKE_CXX_COMPILER} ${CMAKE_CXX_FLAGS})

@@ -9,6 +9,7 @@
 #include <dlock/multi_lock.hpp>
 #include <dlock/mutex.hpp>
 #include <dlock/once.hpp>
+#include <dlock/status.hpp>
 #include <dlock/token.hpp>
 #include <memory>
 #include <optional>
@@ -48,15 +49,6 @@ struct ClientOptions {
   std::string password{};
 
   Observer observer{};
-};
-
-/// Who holds a lock. A field is empty where the store or another library's holder does not tell.
-/// The text is whatever the store had: escape it before printing. Later releases may add fields.
-struct Holder {
-  std::optional<Token> token{};
-  std::optional<std::string> host{};
-  std::optional<std::int64_t> pid{};
-  std::optional<std::string> label{};
 };
 
 /// The way to one store. Thread-safe, and one per process is enough; copies share everything.
@@ -100,6 +92,18 @@ class Client {
   /// Who held `name` a moment ago, 1,000 holders at most. It fails as Lock::try_acquire() does.
   [[nodiscard]] std::vector<Holder> holders(std::string_view name,
                                             const std::stop_token& cancel = {}) const;
+
+  /// The names in use that begin with `prefix`, in byte order, with their holders and waiters. The
+  /// store is read in small parts, so this is no snapshot. Each part gets
+  /// ClientOptions::connect_timeout. docs/operations.md says what each store leaves out.
+  [[nodiscard]] std::vector<LockStatus> list(std::string_view prefix = {},
+                                             const std::stop_token& cancel = {}) const;
+
+  /// Takes `name` from the holder that has `token`, and admits the next at once. The evicted one is
+  /// told within a third of its lease, and until then only a fence keeps it out. False, and nothing
+  /// is changed, if no holder has that token. It fails as Lock::try_acquire() does.
+  // NOLINTNEXTLINE(modernize-use-nodiscard)
+  bool evict(std::string_view name, Token token, const std::stop_token& cancel = {}) const;
 
  private:
   friend class detail::Session;

@@ -1,4 +1,5 @@
-// All of dlock's public API but the Asio adapter. Start reading at Client and Guard.
+// All of dlock's public API but the adapters for Asio and Prometheus. Start reading at Client and
+// Guard.
 #pragma once
 
 #include <dlock/client.hpp>
@@ -8,7 +9,9 @@
 #include <dlock/fence.hpp>
 #include <dlock/guard.hpp>
 #include <dlock/lock.hpp>
+#include <dlock/log.hpp>
 #include <dlock/multi_lock.hpp>
 #include <dlock/mutex.hpp>
 #include <dlock/once.hpp>
+#include <dlock/status.hpp>
 #include <dlock/token.hpp>

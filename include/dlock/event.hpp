@@ -29,6 +29,8 @@ struct Event {
   std::chrono::nanoseconds elapsed{};
   std::error_code error{};
   std::string message{};  ///< For people, and safe to print. Empty when nothing went wrong.
+  /// For `granted`, `busy` and `failed`: how much of `elapsed` was spent in the queue.
+  std::chrono::nanoseconds waited{};
 };
 
 /// Receives a client's events one at a time, in order, on a thread of their own. It may call into

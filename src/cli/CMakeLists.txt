@@ -10,10 +10,15 @@ add_library(dlock_commands STATIC
   bench/output.cpp
   bench/threads.cpp
   bench/workload.cpp
+  break.cpp
   command.cpp
+  doctor.cpp
   guardian.cpp
   guardian_process.cpp
   locks.cpp
+  ls/cycles.cpp
+  ls/ls.cpp
+  ls/output.cpp
   options.cpp
   poll.cpp
   process_tree.cpp

@@ -99,18 +99,6 @@ std::int64_t limit_of(const std::string& text) {
   return *limit;
 }
 
-/// A URL that lacks its --store would be locked as a name, on the wrong store and with its
-/// password.
-void refuse_stray_url(const std::string& name) {
-  const std::size_t end = name.find("://");
-  const std::string scheme = detail::lower_case(name.substr(0, end));
-  if (end == std::string::npos || scheme == "http" || scheme == "https") return;
-  refuse_usage(
-      fmt::format("{} may be a name or a store; put --store before a store, and lock such a "
-                  "name by itself",
-                  quote_word(name)));
-}
-
 void check_operands(const Arguments& result) {
   const std::string synopsis = synopsis_of(result.subcommand);
   if (result.names.empty()) refuse_usage("no lock is named; write " + synopsis);

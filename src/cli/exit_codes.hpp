@@ -3,6 +3,8 @@
 namespace dlock::cli::exit_code {
 
 inline constexpr int promise_broken = 1;
+inline constexpr int not_current = 1;
+inline constexpr int unsafe = 1;
 inline constexpr int usage = 64;
 inline constexpr int store_failed = 69;
 inline constexpr int busy = 75;

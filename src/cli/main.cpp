@@ -2,14 +2,19 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <array>
 #include <dlock/error.hpp>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "base/text.hpp"
 #include "cli/arguments.hpp"
 #include "cli/bench/bench.hpp"
+#include "cli/break.hpp"
+#include "cli/doctor.hpp"
 #include "cli/exit_codes.hpp"
+#include "cli/ls/ls.hpp"
 #include "cli/reporter.hpp"
 #include "cli/run.hpp"
 #include "cli/verify/verify.hpp"
@@ -23,11 +28,29 @@ Usage:
   dlock run  [OPTIONS] NAME... -- COMMAND [ARG...]               run while holding every NAME
   dlock once [OPTIONS] --keep DURATION NAME -- COMMAND [ARG...]  skip if a recent run succeeded
   dlock lead [OPTIONS] NAME -- COMMAND [ARG...]                  run while leader
+  dlock ls [OPTIONS] [PREFIX]                                    show who holds and who waits
+  dlock break [OPTIONS] NAME --token N                           evict a holder
+  dlock doctor [OPTIONS]                                         check a store's set-up
   dlock verify [OPTIONS]                                         test a store under faults
   dlock bench [OPTIONS]                                          measure a store's speed
   dlock SUBCOMMAND --help                                        options and exit codes
   dlock --version
+
+For example:
+  dlock run backup -- rsync -a /data /mnt/backup
+  dlock once --keep 12h --store redis://cache:6379 nightly-report -- ./report.sh
+  dlock ls --store redis://cache:6379 --watch
 )";
+
+/// What is meant by a word that is no subcommand.
+std::string_view likely_subcommand(const std::string& word) {
+  constexpr std::array<std::string_view, 8> known = {"run",   "once",   "lead",   "ls",
+                                                     "break", "doctor", "verify", "bench"};
+  if (word == "list" || word == "status") return "ls";
+  if (word == "unlock" || word == "evict" || word == "release") return "break";
+  if (word == "help" || word == "version") return word == "help" ? "--help" : "--version";
+  return word == "lock" ? "run" : detail::nearest(word, known);
+}
 
 /// If a standard stream is closed, the next socket would take its number and get our messages.
 /// The command still finds the stream closed.
@@ -44,17 +67,24 @@ int dispatch(std::span<const std::string> words) {
     const auto arguments = parse_arguments(*subcommand, words.subspan(1));
     return arguments ? run(*arguments) : 0;
   }
+  if (first == "ls") return ls::run(words.subspan(1));
+  if (first == "break") return run_break(words.subspan(1));
+  if (first == "doctor") return run_doctor(words.subspan(1));
   if (first == "verify") return verify::run(words.subspan(1));
   if (first == "bench") return bench::run(words.subspan(1));
   if (first == "--help" || first == "-h") {
     fmt::print("{}", help);
   } else if (first == "--version" || first == "-V") {
     fmt::print("dlock {}\n", DLOCK_VERSION);
+  } else if (first.starts_with('-')) {
+    refuse_usage(
+        fmt::format("{} is not a subcommand; options go after one, as in: dlock run -n "
+                    "NAME -- COMMAND",
+                    quote_word(first)));
   } else {
     refuse_usage(
-        fmt::format("{} is not a subcommand; write run, once, lead, verify or bench, as in: "
-                    "dlock run NAME -- COMMAND",
-                    quote_word(first)));
+        fmt::format("{} is not a subcommand; did you mean dlock {}? dlock --help lists them",
+                    quote_word(first), likely_subcommand(detail::lower_case(first))));
   }
   return 0;
 }

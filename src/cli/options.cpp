@@ -70,6 +70,12 @@ void Options::add(const char* flags, std::vector<std::string>& target, const cha
   app_->add_option(flags, keep, help)->type_name(type)->take_all();
 }
 
+void Options::add_store(std::optional<std::string>& target) {
+  add("--store", target, "URL",
+      "Default: $DLOCK_STORE, else file://$HOME/.local/state/dlock.\nA password that it does not "
+      "give is taken from $DLOCK_PASSWORD");
+}
+
 bool Options::parse(std::span<const std::string> words) {
   try {
     app_->parse(prepared(words));
@@ -101,6 +107,13 @@ std::vector<std::string> Options::operands(std::string_view hint) const {
   return app_->remaining();
 }
 
+void Options::refuse_operands() const {
+  const std::vector<std::string> words = operands();
+  if (words.empty()) return;
+  refuse_usage(fmt::format("{} takes only options, and {} is none; a URL goes after --store", word_,
+                           quote_word(words.front())));
+}
+
 std::chrono::milliseconds duration_of(std::string_view option, const std::string& text) {
   const auto duration = detail::parse_duration(text);
   if (!duration) {
@@ -128,6 +141,21 @@ std::string default_store() {
     url += c == '/' ? "/" : fmt::format("%{:02X}", static_cast<unsigned char>(c));
   }
   return url + "/.local/state/dlock";
+}
+
+Client client_for(const std::optional<std::string>& store, ClientOptions options) {
+  options.password = environment("DLOCK_PASSWORD");
+  return Client(store ? *store : default_store(), std::move(options));
+}
+
+void refuse_stray_url(const std::string& name) {
+  const std::size_t end = name.find("://");
+  const std::string scheme = detail::lower_case(name.substr(0, end));
+  if (end == std::string::npos || scheme == "http" || scheme == "https") return;
+  refuse_usage(
+      fmt::format("{} may be a name or a store; put --store before a store, and lock such a "
+                  "name by itself, or list it by a shorter prefix",
+                  quote_word(name)));
 }
 
 void refuse_usage(const std::string& problem) {

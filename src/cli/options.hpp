@@ -2,6 +2,7 @@
 #pragma once
 
 #include <chrono>
+#include <dlock/client.hpp>
 #include <memory>
 #include <optional>
 #include <span>
@@ -34,11 +35,15 @@ class Options {
   void add(const char* flags, std::optional<std::string>& target, const char* type,
            const char* help);
   void add(const char* flags, std::vector<std::string>& target, const char* type, const char* help);
+  /// For a subcommand that takes one store.
+  void add_store(std::optional<std::string>& target);
 
   /// False if it printed the help instead.
   [[nodiscard]] bool parse(std::span<const std::string> words);
   /// The words that are no options. `hint` ends the message about an unknown option.
   [[nodiscard]] std::vector<std::string> operands(std::string_view hint = {}) const;
+  /// For a subcommand that takes none.
+  void refuse_operands() const;
 
  private:
   std::string word_;
@@ -49,6 +54,13 @@ std::chrono::milliseconds duration_of(std::string_view option, const std::string
 
 /// For when there is no --store.
 std::string default_store();
+
+/// For that store, or else the default one, with the password from the environment.
+Client client_for(const std::optional<std::string>& store, ClientOptions options = {});
+
+/// A URL that lacks its --store would be taken for a name, on the wrong store and with its
+/// password.
+void refuse_stray_url(const std::string& name);
 
 /// Throws Errc::invalid_argument.
 [[noreturn]] void refuse_usage(const std::string& problem);

@@ -125,11 +125,10 @@ bool stop_descendants(detail::Instant kill_at, const OnExit& on_exit,
   return true;
 }
 
-bool is_ancestor(pid_t pid) {
-  for (pid_t next = getppid(); next > 0; next = parent_of(next).value_or(0)) {
-    if (next == pid) return true;
-  }
-  return false;
+std::vector<pid_t> ancestors_of(pid_t pid) {
+  std::vector<pid_t> found;
+  while ((pid = parent_of(pid).value_or(0)) > 0) found.push_back(pid);
+  return found;
 }
 
 int exit_code_of(int wait_status) {

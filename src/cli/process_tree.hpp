@@ -26,7 +26,8 @@ bool reap_children(const OnExit& on_exit);
 bool stop_descendants(detail::Instant kill_at, const OnExit& on_exit,
                       const std::vector<pid_t>& spared = {});
 
-bool is_ancestor(pid_t pid);
+/// Its parent, the parent of that, and so on.
+std::vector<pid_t> ancestors_of(pid_t pid);
 
 /// What a shell would report for a wait status.
 int exit_code_of(int wait_status);

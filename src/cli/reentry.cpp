@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "base/text.hpp"
 #include "cli/arguments.hpp"
 #include "cli/process_tree.hpp"
@@ -28,7 +30,7 @@ std::optional<EnclosingHold> enclosing_hold(const Client& client, std::string_vi
   for (const Holder& holder : client.holders(name, cancel)) {
     if (!holder.pid || !holder.token) continue;
     const std::string start = start_of_entry(*holder.pid, *holder.token);
-    const bool above = is_ancestor(static_cast<pid_t>(*holder.pid));
+    const bool above = std::ranges::count(ancestors_of(getpid()), *holder.pid) > 0;
     for (const std::string_view entry : entries) {
       if (!above || !entry.starts_with(start)) continue;
       return EnclosingHold{.token = *holder.token, .mode = std::string(entry.substr(start.size()))};

@@ -7,15 +7,14 @@
 #include <algorithm>
 #include <array>
 #include <dlock/error.hpp>
+#include <dlock/log.hpp>
 #include <iostream>
 
 #include "base/text.hpp"
-#include "base/time.hpp"
 
 namespace dlock::cli {
 namespace {
 
-using detail::describe;
 using detail::quote;
 
 iovec piece(std::string_view text) {
@@ -28,27 +27,6 @@ std::string describe_holder(const Holder& holder) {
   const std::string label = holder.label.value_or("");
   return fmt::format("pid {} on {}{}", *holder.pid, detail::printable(*holder.host),
                      label.empty() ? "" : fmt::format(" ({})", detail::printable(label)));
-}
-
-/// Empty for what ends the run, which is said whether or not it was asked for.
-std::string line_for(const Event& event) {
-  const std::string name = quote(event.name);
-  switch (event.kind) {
-    case Event::Kind::granted:
-      return fmt::format("acquired {} after {}, token {}", name, describe(event.elapsed),
-                         event.token.value());
-    case Event::Kind::renewed:
-      return fmt::format("renewed {}", name);
-    case Event::Kind::released:
-      if (event.error) return event.message;
-      return fmt::format("released {} after {}", name, describe(event.elapsed));
-    case Event::Kind::retrying:
-      return fmt::format("trying again for {}: {}", name, event.message);
-    case Event::Kind::warning:
-      return "warning: " + event.message;
-    default:
-      return {};
-  }
 }
 
 }  // namespace
@@ -80,8 +58,15 @@ void say_who_holds(const Client& client, const std::string& name, const std::sto
   say(line);
 }
 
+Reporter::Reporter(bool verbose) {
+  const auto write = [](LogLevel level, const std::string& line) {
+    say(level == LogLevel::warning ? "warning: " + line : line);
+  };
+  if (verbose) log_ = log_observer(write, {.level = LogLevel::debug});
+}
+
 void Reporter::observe(const Event& event, std::size_t store) {
-  if (const std::string line = verbose_ ? line_for(event) : ""; !line.empty()) say(line);
+  if (log_) log_(event);
   const std::scoped_lock lock(mutex_);
   if (event.kind == Event::Kind::waiting) {
     Wait wait{.store = store, .name = event.name};
@@ -90,8 +75,8 @@ void Reporter::observe(const Event& event, std::size_t store) {
     loss_.reset();  // A member was lost while another was waited for, and all were taken anew.
   } else if (event.kind == Event::Kind::lost) {
     if (!loss_ || event.error == Errc::claim_dropped) loss_ = event;
-  } else if (event.kind == Event::Kind::warning && !verbose_) {
-    warnings_.push_back(line_for(event));
+  } else if (event.kind == Event::Kind::warning && !log_) {
+    warnings_.push_back("warning: " + event.message);
   }
 }
 

@@ -24,7 +24,7 @@ void say_who_holds(const Client& client, const std::string& name, const std::sto
 /// The clients' observer: decides which events a person needs to see, and when.
 class Reporter {
  public:
-  explicit Reporter(bool verbose) : verbose_(verbose) {}
+  explicit Reporter(bool verbose);
 
   struct Wait {
     std::size_t store;
@@ -45,7 +45,7 @@ class Reporter {
   void say_warnings() const;
 
  private:
-  bool verbose_;
+  Observer log_;      // If it is verbose.
   std::mutex mutex_;  // Guards the rest.
   std::vector<Wait> waits_;
   std::size_t waits_given_ = 0;

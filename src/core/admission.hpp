@@ -2,11 +2,12 @@
 #pragma once
 
 #include <cstdint>
+#include <dlock/status.hpp>
 
 namespace dlock::detail {
 
-/// How a claim wants its name. Stores write these numbers down: never change one.
-enum class Mode : std::uint8_t { exclusive = 0, shared = 1, permit = 2 };
+/// Stores write its numbers down.
+using Mode = LockMode;
 
 struct Terms {
   Mode mode = Mode::exclusive;

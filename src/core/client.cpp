@@ -2,7 +2,6 @@
 #include <dlock/error.hpp>
 
 #include "base/text.hpp"
-#include "core/limits.hpp"
 #include "core/session.hpp"
 
 namespace dlock {
@@ -17,13 +16,6 @@ Client::Client(std::shared_ptr<detail::Session> session) noexcept : session_(std
 const std::shared_ptr<detail::Session>& Client::session() const {
   if (!session_) throw Error(Errc::misuse, "this Client was moved from; use the one it moved to");
   return session_;
-}
-
-std::vector<Holder> Client::holders(std::string_view name, const std::stop_token& cancel) const {
-  detail::check_name(name);
-  return session()
-      ->run_errand(detail::Verb::inspect, {.name = std::string(name)}, {}, cancel)
-      .answer.holders;
 }
 
 }  // namespace dlock

@@ -20,7 +20,14 @@ void finish(Caller*& caller, Caller::Result result) {
 std::string_view action_of(const Claim& claim) {
   switch (claim.errand().value_or(Verb::enqueue)) {
     case Verb::inspect:
+    case Verb::survey:
       return "inspect";
+    case Verb::scan:
+      return "list";
+    case Verb::evict:
+      return "evict the holder of";
+    case Verb::examine:
+      return "examine";
     case Verb::read_record:
       return "read the record of";
     case Verb::write_record:
@@ -137,7 +144,9 @@ Engine::Entry* Engine::find(ClaimId id) {
 }
 
 void Engine::on_answer(const Request& request, Answer answer) {
-  if (!reached_ && answer.status != Status::failed) {
+  // A store can answer these two without a word from its server.
+  const bool is_contact = request.verb != Verb::scan && request.verb != Verb::examine;
+  if (!reached_ && is_contact && answer.status != Status::failed) {
     reached_ = true;
     for (auto& [ticket, other] : entries_) {
       other.claim.on_reached(host_->now());
@@ -231,16 +240,17 @@ void Engine::tell(Entry& entry, News news, Instant now) {
   Claim& claim = entry.claim;
   switch (news) {
     case News::waiting:
+      entry.queued_at = now;
       observe(entry, {.kind = Kind::waiting, .elapsed = now - claim.started_at()});
       break;
     case News::granted:
       entry.hold =
           std::make_shared<Hold>(entry.spec, claim.token(), claim.notice_at(), claim.valid_until());
-      observe(entry, {.kind = Kind::granted, .elapsed = now - claim.started_at()});
+      observe_end_of_wait(entry, {.kind = Kind::granted}, now);
       finish(entry.caller, {.hold = entry.hold});
       break;
     case News::busy:
-      observe(entry, {.kind = Kind::busy, .elapsed = now - claim.started_at()});
+      observe_end_of_wait(entry, {.kind = Kind::busy}, now);
       finish(entry.caller, {});
       break;
     case News::failed:
@@ -270,12 +280,12 @@ void Engine::tell(Entry& entry, News news, Instant now) {
 
 void Engine::tell_failure(Entry& entry, Instant now) {
   const Claim& claim = entry.claim;
+  const std::string& name = entry.spec->name;
   const std::string message =
-      fmt::format("cannot {} {}: {}", action_of(claim), quote(entry.spec->name), why_failed(claim));
-  observe(entry, {.kind = Kind::failed,
-                  .elapsed = now - claim.started_at(),
-                  .error = claim.error(),
-                  .message = message});
+      fmt::format("cannot {} {}: {}", action_of(claim), name.empty() ? "the store" : quote(name),
+                  why_failed(claim));
+  observe_end_of_wait(entry, {.kind = Kind::failed, .error = claim.error(), .message = message},
+                      now);
   finish(entry.caller, {.error = Error(claim.error(), message)});
 }
 
@@ -314,6 +324,12 @@ void Engine::observe(const Entry& entry, Event event) {
   event.name = entry.spec->name;
   event.token = entry.claim.token();
   host_->observe(std::move(event));
+}
+
+void Engine::observe_end_of_wait(const Entry& entry, Event event, Instant now) {
+  event.elapsed = now - entry.claim.started_at();
+  event.waited = now - std::min(now, entry.queued_at);
+  observe(entry, std::move(event));
 }
 
 // Indexes

@@ -99,6 +99,7 @@ class Engine final : public StoreListener {
     std::shared_ptr<Hold> hold{};
     std::optional<Timers::iterator> timer{};
     std::optional<Line::iterator> place{};
+    Instant queued_at = never;
     bool delayed = false;
   };
 
@@ -110,6 +111,7 @@ class Engine final : public StoreListener {
   void tell_loss(Entry& entry, Instant now);
   void tell_release(Entry& entry);
   void observe(const Entry& entry, Event event);
+  void observe_end_of_wait(const Entry& entry, Event event, Instant now);
   void schedule(Entry& entry);
   void keep_line(Entry& entry);
   void keep_delayed(Entry& entry);

@@ -11,6 +11,12 @@ Answer Ledger::serve(const Request& request) {
       return withdraw(claim);
     case Verb::inspect:
       return inspect(claim.name);
+    case Verb::scan:
+      return scan(claim);
+    case Verb::evict:
+      return evict(claim);
+    case Verb::examine:
+      return surveyed({});
     case Verb::read_record:
       return {.status = Status::done, .record = table_->read_record(claim.name, now_)};
     case Verb::write_record:
@@ -53,6 +59,7 @@ Ledger::Queue Ledger::advance(std::string_view name) {
   for (std::size_t i = admitted_before; i < admitted_.size(); ++i) {
     // It keeps its own deadline, so that any number of dead waiters cost one lease together.
     admitted_[i].token = table_->next_token();
+    admitted_[i].since = now_;
     table_->update(admitted_[i]);
   }
   return queue;
@@ -85,6 +92,7 @@ Answer Ledger::enter(const Request& request) {
                   .id = claim.id,
                   .terms = claim.terms,
                   .token = admitted ? table_->next_token() : Token(),
+                  .since = now_,
                   .renewed = now_,
                   .expires = now_ + lease_};
   if (claim.label) added.owner.label = *claim.label;
@@ -123,15 +131,56 @@ Answer Ledger::inspect(std::string_view name) {
   Answer answer{.status = Status::done};
   table_->scan(name, [&](const LedgerRow& row) {
     if (row.token == Token()) return false;
-    if (alive(row)) {
-      answer.holders.push_back({.token = row.token,
-                                .host = row.owner.host,
-                                .pid = row.owner.pid,
-                                .label = row.owner.label});
-    }
+    if (alive(row)) answer.holders.push_back(holder_of(row));
     return answer.holders.size() < most_holders_listed;
   });
   return answer;
+}
+
+Holder Ledger::holder_of(const LedgerRow& row) const {
+  return {.token = row.token,
+          .host = row.owner.host,
+          .pid = row.owner.pid,
+          .label = row.owner.label,
+          .mode = row.terms.mode,
+          .age = shown_span(now_ - row.since),
+          .expires_in = shown_span(row.expires - now_)};
+}
+
+/// A cursor is the name to go on from.
+Answer Ledger::scan(const ClaimSpec& spec) {
+  constexpr std::int64_t rows_in_a_part = 1000;
+  Survey survey;
+  std::int64_t rows = 0;
+  for (auto name = table_->first_name(std::max(spec.name, spec.errand->cursor));
+       name && name->starts_with(spec.name); name = table_->first_name(*name + '\0')) {
+    if (rows >= rows_in_a_part) {
+      survey.cursors = {*name};
+      break;
+    }
+    table_->scan(*name, [&](const LedgerRow& row) {
+      ++rows;
+      if (!alive(row)) return true;
+      survey.sightings.push_back({.name = row.name,
+                                  .claim = holder_of(row),
+                                  .place = rows,
+                                  .holds = row.token != Token()});
+      return true;
+    });
+  }
+  return surveyed(std::move(survey));
+}
+
+Answer Ledger::evict(const ClaimSpec& spec) {
+  std::optional<LedgerRow> evicted;
+  table_->scan(spec.name, [&](const LedgerRow& row) {
+    if (row.token == Token()) return false;
+    if (row.token == spec.errand->token) evicted = row;
+    return !evicted;
+  });
+  if (evicted) table_->erase(*evicted);
+  advance(spec.name);
+  return {.status = Status::done};
 }
 
 }  // namespace dlock::detail

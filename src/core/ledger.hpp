@@ -18,7 +18,8 @@ struct LedgerRow {
   Identity owner;
   ClaimId id;
   Terms terms;
-  Token token{};  ///< None while it waits.
+  Token token{};    ///< None while it waits.
+  Instant since{};  ///< It has waited, or held, from then on.
   Instant renewed{};
   Instant expires{};
   std::int64_t beacon = 0;  ///< The table's own means to tell whether the owner lives.
@@ -32,6 +33,8 @@ class LedgerTable {
   virtual std::optional<LedgerRow> find(std::string_view client, ClaimId id) = 0;
   /// Shows the rows of `name`, oldest first, for as long as `visit` returns true.
   virtual void scan(std::string_view name, const std::function<bool(const LedgerRow&)>& visit) = 0;
+  /// The first name with rows that is not before `least`, in byte order.
+  virtual std::optional<std::string> first_name(std::string_view least) = 0;
   virtual void append(const LedgerRow& row) = 0;
   /// Stores the token and the times.
   virtual void update(const LedgerRow& row) = 0;
@@ -67,7 +70,10 @@ class Ledger {
   Answer enter(const Request& request);
   Answer withdraw(const ClaimSpec& claim);
   Answer inspect(std::string_view name);
+  Answer scan(const ClaimSpec& spec);
+  Answer evict(const ClaimSpec& spec);
   Answer write_record(const ClaimSpec& spec);
+  [[nodiscard]] Holder holder_of(const LedgerRow& row) const;
   [[nodiscard]] Answer standing(const LedgerRow& row, const Queue& queue) const;
   Queue advance(std::string_view name);
   std::optional<std::uint32_t> limit_in_use(std::string_view name);

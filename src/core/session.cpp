@@ -1,5 +1,6 @@
 #include "core/session.hpp"
 
+#include <deque>
 #include <utility>
 
 #include "core/grant.hpp"
@@ -49,6 +50,54 @@ class Session::BlockedCaller final : public Caller {
   Loop* loop_;
   Loop::Waiter waiter_;
   Result result_;
+};
+
+/// Many calls to the engine, for which one thread waits.
+class Session::Errands {
+ public:
+  class One final : public Caller {
+   public:
+    One(Errands& all, std::shared_ptr<const ClaimSpec> prepared, const std::stop_token& cancel)
+        : spec(std::move(prepared)),
+          all_(&all),
+          on_cancel_(cancel, Canceller(*all.session_, spec->id.ticket)) {}
+
+    void finish(Result given) override {
+      result = std::move(given);
+      if (++all_->finished_ == all_->calls_.size()) all_->session_->loop_->finish(all_->waiter_);
+    }
+
+    std::shared_ptr<const ClaimSpec> spec;
+    Result result;
+
+   private:
+    Errands* all_;
+    std::stop_callback<Canceller> on_cancel_;
+  };
+
+  explicit Errands(Session& session) : session_(&session) {}
+
+  std::vector<Answer> run(const std::vector<ClaimSpec>& specs, Engine::Wish wish,
+                          const std::stop_token& cancel) {
+    for (const ClaimSpec& spec : specs) calls_.emplace_back(*this, session_->prepare(spec), cancel);
+    const auto start = [&] {
+      wish.cancelled = cancel.stop_requested();
+      for (One& call : calls_) session_->engine_.start(call.spec, wish, call);
+    };
+    if (!calls_.empty()) session_->loop_->run_until(std::cref(start), waiter_);
+    std::vector<Answer> answers;
+    for (One& call : calls_) {
+      if (call.result.error) throw Error(*call.result.error);
+      answers.push_back(std::move(call.result.answer));
+    }
+    return answers;
+  }
+
+ private:
+  Session* session_;
+  std::deque<One> calls_;
+  std::size_t finished_ = 0;
+  Loop::Waiter waiter_;
 };
 
 /// A call to the engine that no thread waits for. It owns itself until it is finished, which
@@ -260,6 +309,11 @@ void Session::acquire(ClaimSpec spec, Duration wait, Duration max_hold,
 Caller::Result Session::run_errand(Verb verb, ClaimSpec spec, Duration wait,
                                    const std::stop_token& cancel) {
   return call(std::move(spec), {.wait = wait, .errand = verb}, cancel);
+}
+
+std::vector<Answer> Session::run_errands(Verb verb, const std::vector<ClaimSpec>& specs,
+                                         Duration wait, const std::stop_token& cancel) {
+  return Errands(*this).run(specs, {.wait = wait, .errand = verb}, cancel);
 }
 
 void Session::cap(const Guard& guard, Duration max_hold) {

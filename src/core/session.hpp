@@ -19,13 +19,15 @@ namespace dlock::detail {
 /// What a Client, its locks and their guards share: the engine and the store on their loop, the
 /// real clock, and the threads for users' callbacks. Thread-safe. Recipes are written against this.
 ///
-/// The name in each ClaimSpec has passed check_name(), and its id is filled in here.
+/// The name in each ClaimSpec has passed check_name(), unless it is for a scan or came from one.
+/// Its id is filled in here.
 class Session final : public std::enable_shared_from_this<Session>, private Engine::Host {
  public:
   /// `rank`: see rank().
   static std::shared_ptr<Session> open(const StoreOpener& open_store, ClientOptions options,
                                        std::uint64_t rank);
   static Client client_of(std::shared_ptr<Session> session) { return Client(std::move(session)); }
+  static Session& of(const Client& client) { return *client.session(); }
 
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
@@ -39,6 +41,9 @@ class Session final : public std::enable_shared_from_this<Session>, private Engi
   /// Makes a request that claims nothing, and repeats it through an outage for up to `wait`.
   Caller::Result run_errand(Verb verb, ClaimSpec spec, Duration wait,
                             const std::stop_token& cancel);
+  /// The same for many at once. Throws the first error, once all have ended.
+  std::vector<Answer> run_errands(Verb verb, const std::vector<ClaimSpec>& specs, Duration wait,
+                                  const std::stop_token& cancel);
 
   // For a guard that acquire() gave:
 
@@ -64,6 +69,7 @@ class Session final : public std::enable_shared_from_this<Session>, private Engi
 
  private:
   class BlockedCaller;
+  class Errands;
   class AsyncCaller;
   class Canceller;
   class SingleGrant;

@@ -13,6 +13,7 @@
 
 #include "base/time.hpp"
 #include "core/admission.hpp"
+#include "core/survey.hpp"
 
 namespace dlock::detail {
 
@@ -37,9 +38,10 @@ struct Record {
 
 /// What a request that claims nothing carries besides its name.
 struct Errand {
-  ClaimId holder{};  ///< For write_record.
-  Token token{};     ///< For the fenced verbs.
-  Record record{};   ///< What is written.
+  ClaimId holder{};      ///< For write_record.
+  Token token{};         ///< For the fenced verbs and evict.
+  Record record{};       ///< What is written.
+  std::string cursor{};  ///< For scan; empty at its start.
 };
 
 struct ClaimSpec {
@@ -64,7 +66,11 @@ enum class Verb : std::uint8_t {
   read_record,   ///< Sees every write that any client had confirmed before it was submitted.
   write_record,  ///< Answers `absent`, and writes nothing, unless Errand::holder holds the name.
   fenced_read,   ///< Of a value under the name; or `stale`. Only Redis has these two.
-  fenced_write
+  fenced_write,
+  scan,    ///< Tell a small part of what is under the names that begin with this one.
+  survey,  ///< As inspect, with times and waiters. Only for a name that a scan gave.
+  evict,   ///< Remove the claim that has Errand::token, if there is one, and admit the next.
+  examine  ///< Find what is unsafe or slow about the store. It has no name.
 };
 
 constexpr bool creates(Verb verb) {
@@ -116,13 +122,18 @@ struct Answer {
   Instant safe_from{};
   /// If queued: when to check again, in case the store cannot announce the grant.
   Instant check_at = never;
-  std::vector<Holder> holders{};             ///< For inspect.
+  std::vector<Holder> holders{};             ///< For inspect and survey.
   std::optional<Record> record{};            ///< For a read that found something.
   std::shared_ptr<const Failure> failure{};  ///< If failed.
+  std::shared_ptr<const Survey> survey{};    ///< For scan and examine; and the waiters, for survey.
 };
 
 inline Answer failed(Failure failure) {
   return {.failure = std::make_shared<const Failure>(std::move(failure))};
+}
+
+inline Answer surveyed(Survey survey) {
+  return {.status = Status::done, .survey = std::make_shared<const Survey>(std::move(survey))};
 }
 
 Failure limits_disagree(std::uint32_t asked, std::uint32_t in_use);

@@ -111,7 +111,17 @@ TEST_F(UsageTest, BadUsageIs64WithTheCureAndWithoutThePassword) {
   const std::string url = "redis://:hunter2@127.0.0.1:1";
   const std::vector<std::pair<Words, std::string>> cases = {
       {{}, "dlock run NAME -- COMMAND"},
-      {{"runn", "job"}, "not a subcommand"},
+      {{"runn", "job"}, "not a subcommand; did you mean dlock run?"},
+      {{"Docter"}, "did you mean dlock doctor?"},
+      {{"list"}, "did you mean dlock ls?"},
+      {{"ls", url}, "put --store before a store"},
+      {{"ls", "a", "b"}, "one PREFIX"},
+      {{"ls", "--jsno"}, "the nearest is --json"},
+      {{"break", "job"}, "--token N"},
+      {{"break", "--token", "1"}, "one NAME"},
+      {{"break", "job", "--token", "0"}, "positive whole number"},
+      {{"break", "job", "--token", "99999999999999999999"}, "positive whole number"},
+      {{"doctor", url}, "a URL goes after --store"},
       {{"--store=" + url, "run"}, "not a subcommand"},
       {{"run", "job", "true"}, "no command follows --"},
       {{"run", "job", "df", "-h"}, "no command follows --"},

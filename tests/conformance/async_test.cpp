@@ -1,4 +1,5 @@
 // Asynchronous calls with plain callbacks.
+#include <algorithm>
 #include <atomic>
 #include <filesystem>
 #include <thread>

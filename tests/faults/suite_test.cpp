@@ -2,6 +2,7 @@
 // a time for the chosen tests to share.
 #include <fmt/core.h>
 #include <gtest/gtest.h>
+#include <algorithm>
 
 #include <filesystem>
 

@@ -1,6 +1,7 @@
 // What is particular to the file store.
 #include <gtest/gtest.h>
 #include <sys/stat.h>
+#include <algorithm>
 
 #include <csignal>
 #include <filesystem>
@@ -135,7 +136,8 @@ TEST_F(FileStoreTest, AFileThatIsNotOursOrIsNewerIsRefusedAndLeftAlone) {
 TEST_F(FileStoreTest, AClaimFromBeforeTheHostStartedIsDead) {
   actor().take("job").release();
   database().execute(
-      "INSERT INTO claims VALUES (1, 'job', 'abc', 1, 0, 0, 0, 5, 9e18, 9.1e18, 0, 'host', 1, '')");
+      "INSERT INTO claims VALUES (1, 'job', 'abc', 1, 0, 0, 0, 5, 9e18, 9.1e18, 0, 'host', 1, '', "
+      "0)");
   EXPECT_TRUE(actor().try_take("job"));
 }
 

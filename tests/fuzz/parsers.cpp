@@ -1,4 +1,5 @@
 #include "fuzz/parsers.hpp"
+#include <algorithm>
 
 #include <dlock/error.hpp>
 #include <functional>

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include "stores/redis/keys.hpp"
 #include "support/contention.hpp"
 #include "support/redis_groups.hpp"

@@ -120,6 +120,19 @@ TEST_F(RedlockTest, AHolderRefillsNodesThatRestartOneAtATimeAndKeepsItsLock) {
   EXPECT_GT(waiting.get().token(), guard.token());
 }
 
+TEST_F(RedlockTest, AnEvictedHoldIsNotPutBackOnNodesThatHaveJustRestarted) {
+  const Actor alice(nodes.url() + "&max_lease=5s", 5s, {.connect_timeout = patience});
+  const Guard guard = alice.take("job");
+  for (std::size_t node = 0; node < 2; ++node) {
+    await_on_all("job");
+    restart(node);
+  }
+  await_on_all("job");
+  EXPECT_TRUE(trusting().client.evict("job", guard.token()));
+  EXPECT_EQ(alice.events.await(Event::Kind::lost).error, Errc::claim_dropped);
+  await_on_all("job", false);
+}
+
 TEST_F(RedlockTest, AHoldThatAMajorityHasLostIsLostAndNotPutBack) {
   const Actor alice = trusting(3s);
   const Guard guard = alice.take("job");

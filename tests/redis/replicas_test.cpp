@@ -1,4 +1,5 @@
 // A primary whose replica must confirm what it grants.
+#include <algorithm>
 #include <csignal>
 
 #include "support/contention.hpp"

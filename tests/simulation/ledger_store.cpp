@@ -24,6 +24,9 @@ class WatchedTable final : public detail::LedgerTable {
   void scan(std::string_view name, const std::function<bool(const LedgerRow&)>& visit) override {
     table_.scan(name, visit);
   }
+  std::optional<std::string> first_name(std::string_view least) override {
+    return table_.first_name(least);
+  }
   void append(const LedgerRow& row) override { table_.append(row); }
   void update(const LedgerRow& row) override {
     if (table_.find(row.owner.client, row.id).value().expires != row.expires) expect_own(row);

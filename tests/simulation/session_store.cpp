@@ -194,6 +194,7 @@ class SessionClient final : public queue::Backend {
   }
 
   void describe(std::span<queue::Contender> /*contenders*/) override {}
+  detail::Survey administer(const detail::Request& /*request*/) override { return {}; }
 
   void watch(const std::string& name, const std::vector<std::string>& keys) override {
     if (std::exchange(watched_[name], keys) == keys || keys.empty()) return;

@@ -1,4 +1,5 @@
 // The SQL store through real connections that break, stall and are counted.
+#include <algorithm>
 #include <atomic>
 #include <csignal>
 #include <list>

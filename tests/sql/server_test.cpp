@@ -1,4 +1,5 @@
 // The SQL store on servers of their own, which crash, are replicas, speak TLS or are set up oddly.
+#include <algorithm>
 #include <csignal>
 #include <list>
 

@@ -69,6 +69,11 @@ void Proxy::stall_within(std::string mark) {
   stalls_ = true;
 }
 
+void Proxy::delay(std::chrono::milliseconds span) {
+  const std::scoped_lock lock(mutex_);
+  delay_ = span;
+}
+
 void Proxy::cut_subscribers() {
   const std::scoped_lock lock(mutex_);
   for (Pair& pair : pairs_) pair.cut = pair.cut || pair.subscribed;
@@ -119,6 +124,7 @@ bool Proxy::pump(Pair& pair, bool from_client) {
   pair.cut = pair.cut || state_ == State::cut;  // A stream with a gap in it is of no further use.
   if (pair.cut) return true;
   if (!from_client) return !pair.loses_reply && pass_on(pair.client, pair.to_client, bytes);
+  std::this_thread::sleep_for(delay_);
   pair.subscribed = pair.subscribed || bytes.find("SUBSCRIBE") != std::string_view::npos;
   if (!mark_.empty() && bytes.find(mark_) != std::string_view::npos) {
     const std::size_t place = bytes.find(std::exchange(mark_, {}));

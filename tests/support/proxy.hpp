@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <list>
 #include <mutex>
@@ -33,6 +34,8 @@ class Proxy {
   void forge_reply_to(std::string mark, std::string reply);
   /// Of the next request that contains `mark`, the server gets all up to there, and then silence.
   void stall_within(std::string mark);
+  /// Holds up all that clients send, for that long.
+  void delay(std::chrono::milliseconds span);
   /// Cuts the connections that have subscribed so far.
   void cut_subscribers();
   /// Cuts the connections that are open now, as a firewall does that has forgotten them.
@@ -64,6 +67,7 @@ class Proxy {
   std::list<Pair> pairs_;
   State state_ = State::open;
   std::string mark_, forged_, unwelcome_;
+  std::chrono::milliseconds delay_{};
   bool stalls_ = false;
   int strikes_ = 0;
   std::jthread thread_;

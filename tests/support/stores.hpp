@@ -36,6 +36,8 @@ struct StoreKind {
   std::string no_client_after_fork{};
   std::string no_queue{};
   std::string no_permits{};
+  std::string no_age{};
+  std::string no_time_left{};
 };
 
 std::vector<StoreKind> store_kinds();

@@ -41,6 +41,7 @@ class ScriptedBackend final : public Backend {
   void watch(const std::string& /*name*/, const std::vector<std::string>& /*keys*/) override {}
   std::optional<Record> read_record(const std::string& /*name*/) override { return {}; }
   bool write_record(const std::string&, const Node&, const Record&) override { return false; }
+  Survey administer(const Request& /*request*/) override { return {}; }
   void tend() override {}
 
   std::vector<Contender> nodes;

@@ -25,7 +25,6 @@ constexpr std::string_view bench_footer = R"(Workloads:
 Each runs twice: with awaited releases, and with those of the guard's destructor.
 
 It uses names of its own, but loads the store as hard as it can.
-A password that the URL does not give is taken from DLOCK_PASSWORD.
 
 Exit codes:
   0   it was measured         64  bad usage or URL
@@ -50,16 +49,12 @@ std::optional<Wish> read_wish(std::span<const std::string> words) {
   std::optional<std::string> duration;
   std::vector<std::string> titles;
   bool json = false;
-  options.add("--store", store, "URL",
-              "Default: $DLOCK_STORE, else file://$HOME/.local/state/dlock");
+  options.add_store(store);
   options.add("--duration", duration, "DURATION", "Of each run, from 10ms to 1h (default: 2s)");
   options.add("--workload", titles, "NAME", "Only this one; it may be given more than once");
   options.add("--json", json, "Print the results as JSON");
   if (!options.parse(words)) return std::nullopt;
-  if (const auto operands = options.operands(); !operands.empty()) {
-    refuse_usage(fmt::format("bench takes only options, and {} is none; a URL goes after --store",
-                             quote_word(operands.front())));
-  }
+  options.refuse_operands();
   const Duration length = duration_of("--duration", duration.value_or("2s"));
   if (length < 10ms || length > 1h) {
     refuse_usage(fmt::format("a duration of {} is out of range; choose one from 10ms to 1h",
@@ -104,9 +99,7 @@ class Series {
                               std::string(static_cast<std::size_t>(30 * done), '#'), 100 * done,
                               workload.title, spelt(letting)));
     };
-    const auto connect = [this] {
-      return Client(wish_.url, {.label = "dlock bench", .password = environment("DLOCK_PASSWORD")});
-    };
+    const auto connect = [this] { return client_for(wish_.url, {.label = "dlock bench"}); };
     const Round round{.prefix = prefix_, .length = wish_.length, .attend = attend};
     attend();
     results_.push_back({.workload = workload,

@@ -24,7 +24,6 @@ using detail::describe;
 constexpr std::string_view verify_footer =
     R"(It uses names of its own, and pauses, kills and disconnects only its own workers.
 You may fail the store over meanwhile. Ctrl-C ends it early, with a verdict.
-A password that the URL does not give is taken from DLOCK_PASSWORD.
 
 Exit codes:
   0   the promises held       64  bad usage or URL
@@ -62,16 +61,12 @@ std::optional<Request> read_request(std::span<const std::string> words) {
   std::optional<std::string> duration;
   std::optional<std::string> lease;
   std::optional<std::string> report;
-  options.add("--store", store, "URL",
-              "Default: $DLOCK_STORE, else file://$HOME/.local/state/dlock");
+  options.add_store(store);
   options.add("--duration", duration, "DURATION", "From 1s to 6h (default: 1m)");
   options.add("--lease", lease, "DURATION", "That of the workers (default: 2s)");
   options.add("--report", report, "FILE.html", "Also write a page with a timeline");
   if (!options.parse(words)) return std::nullopt;
-  if (const auto operands = options.operands(); !operands.empty()) {
-    refuse_usage(fmt::format("verify takes only options, and {} is none; a URL goes after --store",
-                             quote_word(operands.front())));
-  }
+  options.refuse_operands();
   const Duration span = duration_of("--duration", duration.value_or("1m"));
   if (span < 1s || span > 6h) {
     refuse_usage(

@@ -101,6 +101,9 @@ class Backend {
   /// False, and nothing is written, if `holder` has gone.
   virtual bool write_record(const std::string& name, const Node& holder, const Record& record) = 0;
 
+  /// Serves scan, evict and examine.
+  virtual Survey administer(const Request& request) = 0;
+
   /// Called every twentieth of the lease, and at least once a second.
   virtual void tend() = 0;
 };

@@ -203,7 +203,9 @@ void Wave::read(Listing& listing, Backend& backend) {
   if (!inspected_.contains(listing.name)) return;
   backend.describe(reading.holders);
   for (const Contender& holder : reading.holders) {
-    if (holder.owner) answer.holders.push_back(read_owner(*holder.owner, holder.node.token));
+    if (!holder.owner) continue;
+    answer.holders.push_back(read_owner(*holder.owner, holder.node.token));
+    answer.holders.back().mode = holder.terms.mode;
   }
 }
 
@@ -258,7 +260,8 @@ Answer Wave::run_errand(const Request& request, Backend& backend) {
     if (request.verb == Verb::read_record) {
       return {.status = Status::done, .record = backend.read_record(spec.name)};
     }
-    if (request.verb != Verb::write_record) return failed(fenced_keys_need_redis());
+    if (is_fenced(request.verb)) return failed(fenced_keys_need_redis());
+    if (request.verb != Verb::write_record) return surveyed(backend.administer(request));
     const OwnClaim* const holder = find({.id = spec.errand->holder, .name = spec.name});
     const bool written = holder != nullptr && holder->admitted && holder->node &&
                          backend.write_record(spec.name, *holder->node, spec.errand->record);

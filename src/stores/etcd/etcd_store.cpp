@@ -7,6 +7,7 @@
 
 #include "base/text.hpp"
 #include "core/queue/spelling.hpp"
+#include "stores/etcd/administration.hpp"
 #include "stores/etcd/conditions.hpp"
 #include "stores/etcd/records.hpp"
 #include "stores/etcd/watcher.hpp"
@@ -69,14 +70,7 @@ class EtcdBackend final : public queue::Backend {
       renewed_at_ = proved_at_ = now;
       renewed_in_term_ = lease.header().raft_term();
     }
-    queue::SessionTerms terms{.id = lease_.id(), .lease = granted_};
-    if (granted_ != asked_) {
-      terms.surprise = fmt::format(
-          "etcd changed the lease from {} to {}, the least that its election "
-          "timeout allows; ask for that or more",
-          detail::describe(asked_), detail::describe(granted_));
-    }
-    return terms;
+    return {.id = lease_.id(), .lease = granted_, .surprise = surprise()};
   }
 
   void exchange(Round& round) override {
@@ -115,9 +109,21 @@ class EtcdBackend final : public queue::Backend {
     return etcd::write_record(cluster_, settings_.prefix, name, holder, record);
   }
 
+  Survey administer(const Request& request) override {
+    return etcd::administer(cluster_, settings_, request, surprise());
+  }
+
   void tend() override { watcher_.tend(); }
 
  private:
+  [[nodiscard]] std::string surprise() const {
+    if (granted_ == asked_) return {};
+    return fmt::format(
+        "etcd changed the lease from {} to {}, the least that its election "
+        "timeout allows; ask for that or more",
+        detail::describe(asked_), detail::describe(granted_));
+  }
+
   [[nodiscard]] std::string own_start() const { return fmt::format("{:x}-", lease_.id()); }
 
   static Part part_for(queue::Removal& removal) {

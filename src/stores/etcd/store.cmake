@@ -18,6 +18,7 @@ target_link_libraries(dlock PRIVATE PkgConfig::dlock_grpc)
 target_compile_definitions(dlock PRIVATE DLOCK_WITH_ETCD)
 target_sources(dlock PRIVATE
   ${generated}/etcd.pb.cc
+  stores/etcd/administration.cpp
   stores/etcd/cluster.cpp
   stores/etcd/etcd_store.cpp
   stores/etcd/records.cpp

@@ -32,6 +32,7 @@ constexpr const char* schema = R"(
     host    TEXT    NOT NULL,
     pid     INTEGER NOT NULL,
     label   TEXT    NOT NULL,
+    since   INTEGER NOT NULL,
     UNIQUE (client, ticket, life));
   CREATE INDEX claims_by_name ON claims (name);
   CREATE INDEX claims_by_expiry ON claims (expires);
@@ -46,7 +47,8 @@ constexpr const char* schema = R"(
 )";
 
 constexpr std::string_view columns =
-    "name, client, ticket, life, mode, permits, token, renewed, expires, beacon, host, pid, label";
+    "name, client, ticket, life, mode, permits, token, renewed, expires, beacon, host, pid, label, "
+    "since";
 constexpr std::string_view by_id = "client = ? AND ticket = ? AND life = ?";
 
 /// How far this process's time namespace sets the boot clock ahead of the host's. Stored times are
@@ -71,13 +73,10 @@ LedgerRow read_row(const Statement::Rows& rows, Instant host_boot) {
           .terms = {.mode = static_cast<Mode>(rows.integer(4)),
                     .limit = static_cast<std::uint32_t>(rows.integer(5))},
           .token = Token(rows.integer(6)),
+          .since = host_boot + Duration(rows.integer(13)),
           .renewed = host_boot + Duration(rows.integer(7)),
           .expires = host_boot + Duration(rows.integer(8)),
           .beacon = rows.integer(9)};
-}
-
-microseconds wall_clock() {
-  return std::chrono::floor<microseconds>(std::chrono::system_clock::now().time_since_epoch());
 }
 
 std::int64_t number(Ticket ticket) {
@@ -126,10 +125,13 @@ Database::Database(const Directory& home, std::int64_t beacon)
       find_(connection_, fmt::format("SELECT {} FROM claims WHERE {}", columns, by_id)),
       scan_(connection_,
             fmt::format("SELECT {} FROM claims WHERE name = ? ORDER BY arrival", columns)),
+      first_name_(connection_, "SELECT name FROM claims WHERE name >= ? ORDER BY name LIMIT 1"),
       append_(connection_,
-              fmt::format("INSERT INTO claims ({}) VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?)", columns)),
-      update_(connection_,
-              fmt::format("UPDATE claims SET token = ?, renewed = ?, expires = ? WHERE {}", by_id)),
+              fmt::format("INSERT INTO claims ({}) VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?)", columns)),
+      update_(
+          connection_,
+          fmt::format("UPDATE claims SET token = ?, since = ?, renewed = ?, expires = ? WHERE {}",
+                      by_id)),
       erase_(connection_, fmt::format("DELETE FROM claims WHERE {}", by_id)),
       read_record_(connection_,
                    "SELECT value, began, expires FROM records WHERE name = ? AND expires > ?"),
@@ -196,7 +198,7 @@ bool Database::roll_back() noexcept {
 
 void Database::sweep(Instant now) {
   sweep_.run(since_boot(now));
-  sweep_records_.run(wall_clock().count());
+  sweep_records_.run(time_of_day().count());
 }
 
 std::optional<LedgerRow> Database::find(std::string_view client, ClaimId id) {
@@ -212,16 +214,21 @@ void Database::scan(std::string_view name, const std::function<bool(const Ledger
   }
 }
 
+std::optional<std::string> Database::first_name(std::string_view least) {
+  Statement::Rows rows = first_name_.query(least);
+  return rows.next() ? std::optional(rows.text(0)) : std::nullopt;
+}
+
 void Database::append(const LedgerRow& row) {
   append_.run(row.name, row.owner.client, number(row.id.ticket), row.id.life,
               static_cast<std::int64_t>(row.terms.mode), row.terms.limit, row.token.value(),
               since_boot(row.renewed), since_boot(row.expires), beacon_, row.owner.host,
-              row.owner.pid, row.owner.label);
+              row.owner.pid, row.owner.label, since_boot(row.since));
 }
 
 void Database::update(const LedgerRow& row) {
-  update_.run(row.token.value(), since_boot(row.renewed), since_boot(row.expires), row.owner.client,
-              number(row.id.ticket), row.id.life);
+  update_.run(row.token.value(), since_boot(row.since), since_boot(row.renewed),
+              since_boot(row.expires), row.owner.client, number(row.id.ticket), row.id.life);
 }
 
 void Database::erase(const LedgerRow& row) {
@@ -230,7 +237,7 @@ void Database::erase(const LedgerRow& row) {
 
 Token Database::next_token() {
   // The clock keeps tokens rising when the counter was lost; the counter, when the clock went back.
-  last_token_ = std::max<std::int64_t>(last_token_ + 1, wall_clock().count());
+  last_token_ = std::max<std::int64_t>(last_token_ + 1, time_of_day().count());
   token_issued_ = true;
   return Token(last_token_);
 }
@@ -238,7 +245,7 @@ Token Database::next_token() {
 // Records outlast a restart of the host, so their times are on the wall clock.
 
 std::optional<Record> Database::read_record(std::string_view name, Instant now) {
-  const microseconds wall = wall_clock();
+  const microseconds wall = time_of_day();
   Statement::Rows rows = read_record_.query(name, wall.count());
   if (!rows.next()) return std::nullopt;
   return Record{.value = rows.text(0),
@@ -247,7 +254,7 @@ std::optional<Record> Database::read_record(std::string_view name, Instant now) 
 }
 
 void Database::write_record(std::string_view name, const Record& record, Instant now) {
-  const auto on_wall = [wall = wall_clock(), now](Instant when) {
+  const auto on_wall = [wall = time_of_day(), now](Instant when) {
     return (wall + std::chrono::floor<microseconds>(when - now)).count();
   };
   write_record_.run(name, on_wall(record.began), on_wall(record.expires), Blob{record.value});

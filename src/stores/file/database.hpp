@@ -36,6 +36,7 @@ class Database final : public LedgerTable {
 
   std::optional<LedgerRow> find(std::string_view client, ClaimId id) override;
   void scan(std::string_view name, const std::function<bool(const LedgerRow&)>& visit) override;
+  std::optional<std::string> first_name(std::string_view least) override;
   void append(const LedgerRow& row) override;
   void update(const LedgerRow& row) override;
   void erase(const LedgerRow& row) override;
@@ -60,7 +61,7 @@ class Database final : public LedgerTable {
   bool durable_ = false;
 
   Statement begin_reading_, begin_writing_, commit_, read_token_, write_token_, sweep_;
-  Statement find_, scan_, append_, update_, erase_;
+  Statement find_, scan_, first_name_, append_, update_, erase_;
   Statement read_record_, write_record_, sweep_records_;
 };
 

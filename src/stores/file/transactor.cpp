@@ -20,6 +20,7 @@ constexpr auto poll_period = 50ms;
 
 Access access_for(Verb verb) {
   if (verb == Verb::write_record) return Access::durable;
+  if (verb == Verb::evict) return Access::write;
   return verb == Verb::check || is_errand(verb) ? Access::read : Access::write;
 }
 

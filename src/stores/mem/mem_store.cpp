@@ -33,6 +33,13 @@ class MemStore final : public Store {
 
  private:
   Answer serve(const Request& request) {
+    if (request.verb == Verb::examine) {
+      return surveyed(
+          {.findings = {{.gravity = Finding::Gravity::unsafe,
+                         .topic = "scope",
+                         .problem = "on mem://, each process has locks of its own",
+                         .cure = "use file:// on one host, and a server for several"}}});
+    }
     const std::scoped_lock lock(world_->mutex);
     const Instant now = BootClock::now();
     world_->table.sweep(now);

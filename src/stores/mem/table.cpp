@@ -18,6 +18,11 @@ void Table::scan(std::string_view name, const std::function<bool(const LedgerRow
   }
 }
 
+std::optional<std::string> Table::first_name(std::string_view least) {
+  const auto queue = queues_.lower_bound(least);
+  return queue == queues_.end() ? std::nullopt : std::optional(queue->first);
+}
+
 void Table::append(const LedgerRow& row) {
   Queue& queue = queues_[row.name];
   const auto added = queue.insert(queue.end(), row);
@@ -27,6 +32,7 @@ void Table::append(const LedgerRow& row) {
 void Table::update(const LedgerRow& row) {
   LedgerRow& stored = *rows_.at({row.id, row.owner.client});
   stored.token = row.token;
+  stored.since = row.since;
   stored.renewed = row.renewed;
   stored.expires = row.expires;
 }

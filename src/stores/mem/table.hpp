@@ -12,6 +12,7 @@ class Table final : public LedgerTable {
  public:
   std::optional<LedgerRow> find(std::string_view client, ClaimId id) override;
   void scan(std::string_view name, const std::function<bool(const LedgerRow&)>& visit) override;
+  std::optional<std::string> first_name(std::string_view least) override;
   void append(const LedgerRow& row) override;
   void update(const LedgerRow& row) override;
   void erase(const LedgerRow& row) override;

@@ -13,13 +13,14 @@ Info::Info(std::string_view text) {
     if (key == "redis_mode" || key == "server_mode") mode = value;
     if (key == "run_id") run_id = value;
     if (key == "maxmemory_policy") eviction_policy = value;
+    if (key == "aof_enabled") appends = value == "1";
     if (key == "role") is_replica = value != "master";
     if (key == "master_host") primary = value;
     if (key == "master_port") primary.append(":").append(value);
     if (key == "repl_backlog_active") had_replica = value == "1";
     // One that is still being filled can confirm nothing.
     if (key.starts_with("slave") && value.find("state=online") != std::string_view::npos) {
-      has_replica = true;
+      ++replicas;
     }
     if (key == "uptime_in_seconds") {
       // It is the difference of two times that were each rounded down.

@@ -21,9 +21,10 @@ struct Info {
 
   std::string mode, run_id, eviction_policy;
   std::optional<Duration> uptime;  ///< It has been up for this long at least.
+  bool appends = false;            ///< To a log of its writes.
   bool is_replica = false;
   std::string primary;  ///< If it is a replica.
-  bool has_replica = false;
+  int replicas = 0;
   bool had_replica = false;  ///< Or was one.
 };
 

@@ -197,7 +197,7 @@ void Node::on_replication(const Info& info) {
     drop(*std::move(misfit));
     return;
   }
-  has_replica_ = info.has_replica;
+  has_replica_ = info.replicas > 0;
   if (replicas() == 0) {
     short_since_.reset();
     for (Call& call : calls_) call.needs_replicas = false;

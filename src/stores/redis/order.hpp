@@ -13,7 +13,7 @@ enum class Variant : std::uint8_t {
   plain,
   keep,     ///< For renew: extend a hold, touching the main key only. `absent` proves nothing.
   vote,     ///< For attempt: take the name with no token yet, and propose one.
-  confirm,  ///< For renew: extend a hold, and give it Order::token.
+  confirm,  ///< For renew: extend a hold, and give it Order::token. `stale`: it was evicted.
   refill,   ///< As confirm, but take the name again if it is to be had.
   undo      ///< For withdraw: wake nobody.
 };

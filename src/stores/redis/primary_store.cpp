@@ -9,7 +9,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-class PrimaryStore final : public Store, private Node::Owner {
+class PrimaryStore final : public Deployment, private Node::Owner {
  public:
   PrimaryStore(Settings settings, StoreContext context)
       : context_(std::move(context)),
@@ -35,6 +35,14 @@ class PrimaryStore final : public Store, private Node::Owner {
     }
     if (sentinels_ && !sentinels_->consult()) return;
     node_.flush();
+  }
+
+  Primaries primaries() override {
+    if (!sentinels_) return {.servers = settings_.servers};
+    if (const auto primary = sentinels_->primary()) return {.servers = {*primary}};
+    Primaries none{.failure = sentinels_->failure()};
+    sentinels_->refresh(50ms);
+    return none;
   }
 
  private:
@@ -69,7 +77,7 @@ class PrimaryStore final : public Store, private Node::Owner {
 
 }  // namespace
 
-std::unique_ptr<Store> open_primary(Settings settings, const StoreContext& context) {
+std::unique_ptr<Deployment> open_primary(Settings settings, const StoreContext& context) {
   return std::make_unique<PrimaryStore>(std::move(settings), context);
 }
 

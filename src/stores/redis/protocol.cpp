@@ -51,9 +51,15 @@ std::string_view spelling(Verb verb) {
     case Verb::fenced_read:
       return "fenced_read";
     case Verb::fenced_write:
+      return "fenced_write";
+    case Verb::evict:
+      return "evict";
+    case Verb::survey:
+    case Verb::scan:  // These two never get to the script.
+    case Verb::examine:
       break;
   }
-  return "fenced_write";
+  return "survey";
 }
 
 std::string_view spelling(const Order& order) {
@@ -68,7 +74,8 @@ std::string_view side_kind(Verb verb) {
   return is_fenced(verb) ? "fence" : "queue";
 }
 
-bool fits(std::int64_t code, Verb verb) {
+bool fits(std::int64_t code, const Order& order) {
+  const Verb verb = order.request.verb;
   switch (code) {
     case error:
     case data:
@@ -76,7 +83,8 @@ bool fits(std::int64_t code, Verb verb) {
     case done:
       return is_errand(verb);
     case stale:
-      return is_fenced(verb);
+      return is_fenced(verb) || order.variant == Variant::confirm ||
+             order.variant == Variant::refill;
     case busy:
       return verb == Verb::attempt;
     case absent:
@@ -95,7 +103,29 @@ void append_mode(std::string& out, Terms terms) {
   }
 }
 
+Answer read_survey(Reply list) {
+  const auto span = [](Reply told) {
+    return told.integer() < 0 ? std::nullopt : std::optional(milliseconds(told.integer()));
+  };
+  std::vector<Holder> holders;
+  Survey waiters;
+  for (std::size_t i = 0; i < list.size(); ++i) {
+    Holder claim = parse_holder(list[i][1].text());
+    claim.age = span(list[i][2]);
+    claim.expires_in = span(list[i][3]);
+    if (list[i][0].integer() == 1) {
+      holders.push_back(std::move(claim));
+    } else {
+      waiters.sightings.push_back({.claim = std::move(claim), .holds = false});
+    }
+  }
+  Answer answer = surveyed(std::move(waiters));
+  answer.holders = std::move(holders);
+  return answer;
+}
+
 Answer errand_done(Verb verb, Reply list) {
+  if (verb == Verb::survey) return read_survey(list);
   Answer answer{.status = Status::done};
   if (verb == Verb::inspect) {
     for (std::size_t i = 0; i < list.size(); ++i) {
@@ -143,13 +173,18 @@ Failure not_a_value(std::string_view key, std::string_view type) {
 
 Holder parse_holder(std::string_view details) {
   const auto token = to_integer<std::int64_t>(take_until(details, ' '));
-  take_until(details, ' ');
+  const std::string_view word = take_until(details, ' ');
+  Mode mode = word == "read" ? Mode::shared : Mode::exclusive;
+  if (word.starts_with("permit:")) mode = Mode::permit;
   take_until(details, ' ');
   const auto pid = to_integer<std::int64_t>(take_until(details, ' '));
-  if (!token || !pid) return {};
+  if (!token || !pid) return {.mode = mode};
   const std::string_view host = take_until(details, ' ');
-  return {
-      .token = Token(*token), .host = std::string(host), .pid = pid, .label = std::string(details)};
+  return {.token = Token(*token),
+          .host = std::string(host),
+          .pid = pid,
+          .label = std::string(details),
+          .mode = mode};
 }
 
 Protocol::Protocol(const StoreContext& context, const Settings& settings)
@@ -205,6 +240,10 @@ void Protocol::append_terms(const Order& order) {
     const milliseconds ttl = std::chrono::ceil<milliseconds>(record.expires - now);
     word_ =
         fmt::format("{} {} {}", age.count(), std::max<std::int64_t>(ttl.count(), 1), record.value);
+  } else if (request.verb == Verb::evict) {
+    word_ = std::to_string(claim.errand->token.value());
+    if (settings_->form == Form::redlock)
+      word_ += fmt::format(" {}", std::chrono::ceil<milliseconds>(settings_->max_lease).count());
   } else if (is_fenced(request.verb)) {
     word_ = fmt::format("{} {}", claim.errand->token.value(), claim.errand->record.value);
   } else {
@@ -222,7 +261,7 @@ Verdict Protocol::decode(const Endpoint& server, Reply reply, std::size_t index,
   const std::int64_t code = reply[2 * index].integer();
   const Reply value = reply[(2 * index) + 1];
   const Verb verb = request.verb;
-  if (!fits(code, verb)) throw BadReply("an answer does not fit its request");
+  if (!fits(code, order)) throw BadReply("an answer does not fit its request");
   switch (code) {
     case held:
       if (verb != Verb::withdraw && value.integer() <= 0) throw BadReply("a grant has no token");

@@ -1,12 +1,79 @@
+// Passes requests about a name to the deployment, and puts those about all of it to each server.
 #include "stores/redis/redis_store.hpp"
 
+#include <utility>
+
+#include "stores/redis/examination.hpp"
+#include "stores/redis/key_scan.hpp"
+
 namespace dlock::detail::redis {
+namespace {
+
+std::unique_ptr<Deployment> open_deployment(const Settings& settings, const StoreContext& context) {
+  if (settings.form == Form::redlock) return open_redlock(settings, context);
+  return settings.sharded ? open_sharded(settings, context) : open_primary(settings, context);
+}
+
+class RedisStore final : public Store {
+ public:
+  RedisStore(Settings settings, StoreContext context)
+      : context_(std::move(context)),
+        settings_(std::move(settings)),
+        deployment_(open_deployment(settings_, context_)),
+        console_(context_, settings_.login) {}
+
+  void submit(Request request) override {
+    if (request.verb == Verb::scan || request.verb == Verb::examine) {
+      surveys_.push_back(std::move(request));
+    } else {
+      deployment_->submit(std::move(request));
+    }
+  }
+
+  void flush() override {
+    for (const Request& request : std::exchange(surveys_, {})) begin(request);
+    console_.flush();
+    deployment_->flush();
+  }
+
+  [[nodiscard]] bool idle() const override { return deployment_->idle(); }
+
+ private:
+  void begin(const Request& request) {
+    const auto tell = [this, request](Answer answer) {
+      context_.listener->on_answer(request, std::move(answer));
+    };
+    const ClaimSpec& spec = *request.claim;
+    if (request.verb == Verb::scan && !spec.errand->cursor.empty()) {
+      console_.submit(scan_step(settings_, spec.name, spec.errand->cursor, tell));
+      return;
+    }
+    if (request.verb == Verb::examine && settings_.form == Form::redlock) {
+      examine(console_, settings_, settings_.servers, tell);  // Also those that are left out.
+      return;
+    }
+    const auto [servers, failure] = deployment_->primaries();
+    if (servers.empty()) {
+      tell(failed(failure.value_or(
+          Failure{.message = "Redis has not said where its primaries are; check that it is up"})));
+    } else if (request.verb == Verb::scan) {
+      tell(surveyed({.cursors = first_cursors(servers)}));
+    } else {
+      examine(console_, settings_, servers, tell);
+    }
+  }
+
+  StoreContext context_;
+  Settings settings_;
+  std::unique_ptr<Deployment> deployment_;
+  Console console_;
+  std::vector<Request> surveys_;
+};
+
+}  // namespace
 
 std::unique_ptr<Store> open(const Url& url, const StoreContext& context) {
-  Settings settings(url, context.password);
-  if (settings.form == Form::redlock) return open_redlock(std::move(settings), context);
-  if (settings.sharded) return open_sharded(std::move(settings), context);
-  return open_primary(std::move(settings), context);
+  return std::make_unique<RedisStore>(Settings(url, context.password), context);
 }
 
 }  // namespace dlock::detail::redis

@@ -359,9 +359,10 @@ void Redlock::weigh_confirmation(Poll& poll) {
   }
 }
 
-/// Whether so many lack the hold that a rival could have had it. One that has restarted and may not
-/// vote yet does not count.
+/// Whether the hold was evicted, or so many lack it that a rival could have had it. One that has
+/// restarted and may not vote yet does not count.
 bool Redlock::dropped(const Poll& poll) const {
+  if (poll.tally.count(Status::stale) > 0) return true;
   std::size_t others = nodes_;
   for (std::size_t node = 0; node < nodes_; ++node) {
     if (poll.tally.said(node, Status::absent) && !unfit(node, true)) --others;

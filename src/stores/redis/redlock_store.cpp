@@ -21,7 +21,7 @@ constexpr auto reconnect_period = 250ms;
 /// nodes is refused from the start.
 constexpr auto roll_call = 250ms;
 
-class RedlockStore final : public Store, private Node::Owner, private Redlock::Host {
+class RedlockStore final : public Deployment, private Node::Owner, private Redlock::Host {
  public:
   RedlockStore(Settings settings, StoreContext context)
       : context_(std::move(context)),
@@ -56,6 +56,21 @@ class RedlockStore final : public Store, private Node::Owner, private Redlock::H
   /// A request is answered as soon as a majority has, and a removal must reach the rest too.
   [[nodiscard]] bool idle() const override {
     return std::ranges::all_of(members_, [](const Member& member) { return member.node->idle(); });
+  }
+
+  /// Any majority has a node in common with that of each lock.
+  Primaries primaries() override {
+    Primaries found;
+    for (const Member& member : members_) {
+      if (member.node->ready()) found.servers.push_back(member.node->server());
+      if (member.failure) found.failure = member.failure;
+      member.node->open();
+    }
+    if (!majority_ready()) found.servers.clear();
+    // While the rest could make a majority, nobody's refusal is the last word.
+    const std::size_t down = count([](const Member& member) { return member.failure.has_value(); });
+    if (2 * down < members_.size()) found.failure.reset();
+    return found;
   }
 
  private:
@@ -207,7 +222,7 @@ class RedlockStore final : public Store, private Node::Owner, private Redlock::H
 
 }  // namespace
 
-std::unique_ptr<Store> open_redlock(Settings settings, const StoreContext& context) {
+std::unique_ptr<Deployment> open_redlock(Settings settings, const StoreContext& context) {
   if (context.timing.lease > settings.max_lease) {
     refuse_url(
         fmt::format("a lease of {} is longer than its max_lease of {}; shorten the lease, "

@@ -21,7 +21,7 @@ constexpr auto least_between_refreshes = 100ms;
 
 /// A slot has one call under way at most, so no redirection can change the order of its requests.
 /// One that is redirected fails, and the core repeats it, with its back-off and its deadline.
-class ShardedStore final : public Store, private Node::Owner {
+class ShardedStore final : public Deployment, private Node::Owner {
  public:
   ShardedStore(Settings settings, StoreContext context)
       : context_(std::move(context)),
@@ -40,6 +40,14 @@ class ShardedStore final : public Store, private Node::Owner {
   void flush() override {
     for (const unsigned number : std::exchange(ready_, {})) start_call(number);
     for (Node& node : nodes_) node.flush();
+  }
+
+  Primaries primaries() override {
+    // No redirection tells of a shard that this client has had no lock on.
+    if (settings_.form != Form::cluster || BootClock::now() < mapped_at_ + 2s)
+      return {.servers = map_.owners()};
+    map_.refresh(least_between_refreshes);
+    return {.failure = std::exchange(map_failure_, std::nullopt)};
   }
 
  private:
@@ -79,6 +87,8 @@ class ShardedStore final : public Store, private Node::Owner {
   }
 
   void on_map(const std::optional<Failure>& why) {
+    map_failure_ = why;
+    if (!why) mapped_at_ = BootClock::now();
     for (Node& node : nodes_) {
       if (why || node.ready() || node.idle() || map_.serves_any(node.server())) continue;
       node.drop({.message = fmt::format("Redis at {} has been replaced", node.server().text())});
@@ -172,11 +182,13 @@ class ShardedStore final : public Store, private Node::Owner {
   std::unordered_map<unsigned, Slot> slots_;  // Those with requests.
   std::vector<unsigned> ready_;               // For their next call.
   std::vector<unsigned> unplaced_;            // Waiting for the map.
+  Instant mapped_at_ = Instant::min();
+  std::optional<Failure> map_failure_;
 };
 
 }  // namespace
 
-std::unique_ptr<Store> open_sharded(Settings settings, const StoreContext& context) {
+std::unique_ptr<Deployment> open_sharded(Settings settings, const StoreContext& context) {
   return std::make_unique<ShardedStore>(std::move(settings), context);
 }
 

@@ -24,6 +24,14 @@ const Endpoint* SlotMap::owner(unsigned slot) const {
   return range != ranges_.end() && range->second.first <= slot ? &range->second.owner : nullptr;
 }
 
+std::vector<Endpoint> SlotMap::owners() const {
+  std::vector<Endpoint> all;
+  for (const auto& [last, range] : ranges_) {
+    if (std::ranges::find(all, range.owner) == all.end()) all.push_back(range.owner);
+  }
+  return all;
+}
+
 bool SlotMap::serves_any(const Endpoint& server) const {
   return std::ranges::any_of(ranges_, [&](auto& range) { return range.second.owner == server; });
 }

@@ -20,6 +20,7 @@ class SlotMap final : private Connection::Handler {
 
   /// Null if it is not known.
   [[nodiscard]] const Endpoint* owner(unsigned slot) const;
+  [[nodiscard]] std::vector<Endpoint> owners() const;
   [[nodiscard]] bool serves_any(const Endpoint& server) const;
 
   /// Asks a node, unless that is under way or was begun less than `age` ago. Each time it is

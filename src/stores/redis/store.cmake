@@ -6,8 +6,11 @@ target_compile_definitions(dlock PRIVATE DLOCK_WITH_REDIS)
 target_sources(dlock_logic PRIVATE stores/redis/redlock.cpp stores/redis/tally.cpp)
 target_sources(dlock PRIVATE
   stores/redis/connection.cpp
+  stores/redis/console.cpp
   stores/redis/errors.cpp
+  stores/redis/examination.cpp
   stores/redis/info.cpp
+  stores/redis/key_scan.cpp
   stores/redis/keys.cpp
   stores/redis/node.cpp
   stores/redis/primary_store.cpp
@@ -24,7 +27,7 @@ target_sources(dlock PRIVATE
 
 # Each new connection sends the script, so it goes without its comment lines and indentation.
 set(DLOCK_LUA "")
-foreach(part fast_path holds queue values redlock requests)
+foreach(part fast_path holds queue values redlock operators requests)
   set(path ${CMAKE_CURRENT_LIST_DIR}/lua/${part}.lua)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
   file(READ ${path} text)

@@ -41,7 +41,7 @@ class Share {
 
 Stage stage_of(Verb verb) {
   if (creates(verb)) return Stage::create;
-  if (verb == Verb::withdraw) return Stage::remove;
+  if (verb == Verb::withdraw || verb == Verb::evict) return Stage::remove;
   if (verb == Verb::renew) return Stage::renew;
   return verb == Verb::write_record ? Stage::record : Stage::read;
 }

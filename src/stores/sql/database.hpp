@@ -34,12 +34,13 @@ class Database {
   [[nodiscard]] Duration patience() const;
   [[nodiscard]] const Dialect& dialect() const { return *dialect_; }
   [[nodiscard]] std::string table(std::string_view name) const;
+  /// For messages.
+  [[nodiscard]] std::string title() const;
 
  private:
   void check_server(Instant deadline, Outbox& out);
   /// False if they are yet to be made.
   bool check_tables(Instant deadline);
-  [[nodiscard]] std::string title() const;
   [[nodiscard]] Failure explain(const DriverError& error) const;
   /// As give_up(), for a server that could not be opened.
   [[noreturn]] void pass_over(Failure failure);

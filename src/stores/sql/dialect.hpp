@@ -57,12 +57,17 @@ class Connection {
   /// For statements that are run again and again, with other literals.
   virtual Phrasing& phrasing() = 0;
 
+  /// Whether others use its session between transactions.
+  [[nodiscard]] virtual bool pooled() const { return false; }
+
   /// For the grants that Dialect::announce() sends to `client`. Null if they cannot get here.
   virtual std::unique_ptr<Listener> listen(const std::string& /*client*/,
                                            const Listener::Hear& /*hear*/) {
     return nullptr;
   }
 };
+
+class Examination;
 
 struct Dialect {
   std::string_view product;
@@ -88,6 +93,9 @@ struct Dialect {
   /// notify, this makes it tell each waiter whom that admits, unless its client is `self`.
   std::string (*announce)(const std::string& deletion, std::string_view claims,
                           std::string_view among, std::string_view self);
+
+  /// Adds the findings that only this product can have.
+  void (*examine)(Examination& examination);
 
   std::string_view no_such_table;  ///< The mark of that error.
   std::span<const Meaning> meanings;

@@ -3,6 +3,7 @@
 
 #include <array>
 
+#include "stores/sql/examination.hpp"
 #include "stores/sql/mysql_connection.hpp"
 #include "stores/sql/sql_store.hpp"
 
@@ -47,6 +48,29 @@ constexpr std::string_view schema = R"(
 std::string announce(const std::string& deletion, std::string_view /*claims*/,
                      std::string_view /*among*/, std::string_view /*self*/) {
   return deletion;
+}
+
+void examine(Examination& examination) {
+  for (const char* const name : {"buckets", "claims", "records"}) {
+    const std::string table = examination.database().table(name);
+    if (examination.ask("SHOW CREATE TABLE " + table).find("ENGINE=InnoDB") != std::string::npos)
+      continue;
+    examination.add(Finding::Gravity::unsafe, "engine",
+                    fmt::format("does not keep {} in InnoDB, and without its transactions two "
+                                "clients can be granted one lock",
+                                table),
+                    fmt::format("ALTER TABLE {} ENGINE=InnoDB", table));
+  }
+  // Without the PROCESS right, a user sees no replicas.
+  const std::string replicas = examination.ask(
+      "SELECT COUNT(*) FROM information_schema.processlist WHERE command LIKE 'Binlog Dump%'");
+  const std::string awaited = examination.ask(
+      "SHOW GLOBAL STATUS WHERE variable_name IN "
+      "('Rpl_semi_sync_master_status', 'Rpl_semi_sync_source_status')");
+  if (replicas != "0" && awaited != "ON") {
+    examination.add(Finding::Gravity::advice, "replicas", asynchronous_replicas,
+                    "turn on semi-synchronous replication, with AFTER_SYNC and a long timeout");
+  }
 }
 
 constexpr std::string_view use_primary = "name the primary";
@@ -97,6 +121,7 @@ constexpr Dialect dialect = {.product = "MySQL",
                              .commit = commit,
                              .schema = schema,
                              .announce = announce,
+                             .examine = examine,
                              .no_such_table = "(1146)",
                              .meanings = meanings};
 

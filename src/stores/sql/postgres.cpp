@@ -3,6 +3,7 @@
 
 #include <array>
 
+#include "stores/sql/examination.hpp"
 #include "stores/sql/postgres_connection.hpp"
 #include "stores/sql/sql_store.hpp"
 
@@ -67,6 +68,33 @@ std::string announce(const std::string& deletion, std::string_view claims, std::
       deletion, admitted("w"), admitted("v"), claims, among, self);
 }
 
+void examine(Examination& examination) {
+  constexpr auto advice = Finding::Gravity::advice;
+  const Database& database = examination.database();
+  const std::string unlogged = examination.ask(
+      fmt::format("SELECT count(*) FROM pg_class WHERE relpersistence <> 'p' AND oid IN "
+                  "('{}'::regclass, '{}'::regclass, '{}'::regclass)",
+                  database.table("buckets"), database.table("claims"), database.table("records")));
+  if (unlogged != "0") {
+    examination.add(advice, "persistence",
+                    "has unlogged lock tables, which a crash or a failover empties",
+                    "ALTER TABLE ... SET LOGGED");
+  }
+  const std::string unawaited = examination.ask(
+      "SELECT count(*) FROM pg_stat_replication WHERE current_setting('synchronous_standby_names') "
+      "= '' OR current_setting('synchronous_commit') = 'local'");
+  if (unawaited != "0") {
+    examination.add(advice, "replicas", asynchronous_replicas,
+                    "set synchronous_standby_names, with synchronous_commit on");
+  }
+  if (database.connection()->pooled()) {
+    examination.add(advice, "pooler",
+                    "is behind a pooler, which is safe but slower: waiters poll, and every "
+                    "statement is planned anew",
+                    "connect past it, if the server can spare two connections for each client");
+  }
+}
+
 // PgBouncer and libpq have no codes of their own, so some marks are words.
 // NOLINTBEGIN(modernize-use-designated-initializers): it reads better as a table.
 constexpr std::array<Meaning, 21> meanings = {{
@@ -109,6 +137,7 @@ constexpr Dialect dialect = {
     .commit = "COMMIT",
     .schema = schema,
     .announce = announce,
+    .examine = examine,
     .no_such_table = "42P01:",
     .meanings = meanings};
 

@@ -18,6 +18,7 @@ class PostgresConnection final : public Connection {
   std::vector<Result> run(const Statements& statements, Instant deadline) override;
   std::string literal(std::string_view bytes) override;
   Phrasing& phrasing() override;
+  [[nodiscard]] bool pooled() const override { return pooled_; }
   std::unique_ptr<Listener> listen(const std::string& client, const Listener::Hear& hear) override;
 
   /// Passes on the notifications that have come, and those that come until `deadline`.

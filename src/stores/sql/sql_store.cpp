@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "stores/sql/examination.hpp"
 #include "stores/sql/transaction.hpp"
 #include "stores/sql/waits.hpp"
 
@@ -45,7 +46,8 @@ class SqlWorker final : public Worker {
     batch.take(pending);
     std::erase_if(batch.requests, [&](const Request& request) {
       if (is_fenced(request.verb)) out.answer(request, failed(fenced_keys_need_redis()));
-      return is_fenced(request.verb);
+      if (request.verb == Verb::examine) out.answer(request, examine(out));
+      return is_fenced(request.verb) || request.verb == Verb::examine;
     });
     move_some(moved_, batch.to_list);
     move_some(expired_, batch.to_clear);
@@ -55,6 +57,16 @@ class SqlWorker final : public Worker {
     for (const Request& request : batch.requests) {
       if (creates(request.verb)) newest_sent_ = std::max(newest_sent_, request.claim->id.ticket);
       if (waits_.has(request.claim->name)) batch.to_list.insert(request.claim->name);
+    }
+  }
+
+  Answer examine(Outbox& out) {
+    try {
+      database_.open(out);
+      return surveyed({.findings = Examination::of(database_)});
+    } catch (const StoreError& error) {
+      waits_.on_disconnected();
+      return failed(error.failure());
     }
   }
 

@@ -2,7 +2,9 @@ target_sources(dlock PRIVATE
   stores/sql/batch.cpp
   stores/sql/database.cpp
   stores/sql/dialect.cpp
+  stores/sql/examination.cpp
   stores/sql/line.cpp
+  stores/sql/listing.cpp
   stores/sql/settings.cpp
   stores/sql/sql_store.cpp
   stores/sql/transaction.cpp

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "core/claim_ids.hpp"
+#include "stores/sql/listing.hpp"
 
 namespace dlock::detail::sql {
 namespace {
@@ -127,7 +128,10 @@ void Transaction::add_locking(const Requests& creations) {
 }
 
 void Transaction::add_removal(const std::set<std::string>& names) {
-  const Requests withdrawals = in_stage(Stage::remove);
+  Requests withdrawals;
+  for (const Request* const request : in_stage(Stage::remove)) {
+    request->verb == Verb::evict ? add_eviction(*request) : withdrawals.push_back(request);
+  }
   const std::string expired = fmt::format("expires <= {}", dialect_->now);
   if (withdrawals.empty()) {
     // Nobody need be told: a waiter looks when a claim ahead of it is due to expire.
@@ -143,6 +147,14 @@ void Transaction::add_removal(const std::set<std::string>& names) {
   if (batch_->to_clear.empty()) return;
   add(fmt::format("DELETE FROM {} WHERE name {} AND {}", database_->table("records"), among(names),
                   expired));
+}
+
+void Transaction::add_eviction(const Request& request) {
+  const std::string of_name = "= " + literal(request.claim->name);
+  const std::string deletion =
+      fmt::format("DELETE FROM {} WHERE name {} AND (token = {} OR expires <= {})", claims_,
+                  of_name, request.claim->errand->token.value(), dialect_->now);
+  errands_[&request] = script_.add(dialect_->announce(deletion, claims_, of_name, self_->client));
 }
 
 void Transaction::add_creation(const Requests& creations) {
@@ -218,11 +230,8 @@ void Transaction::add_reads() {
   listed_ = batch_->to_list;
   for (const Request& request : batch_->requests) {
     const std::string& name = request.claim->name;
-    if (request.verb == Verb::inspect) {
-      errands_[&request] = script_.add(fmt::format(
-          "SELECT mode, permits, token, host, pid, label FROM {} WHERE name = {} AND expires > {} "
-          "ORDER BY token LIMIT {}",
-          claims_, literal(name), dialect_->now, most_holders_listed));
+    if (request.verb == Verb::inspect || request.verb == Verb::scan) {
+      errands_[&request] = script_.add(listing_query(*database_, request));
     } else if (request.verb == Verb::read_record) {
       errands_[&request] = script_.add(
           fmt::format("SELECT value, began - {0}, expires - {0} FROM {1} WHERE name = {2} AND "
@@ -296,20 +305,15 @@ Answer Transaction::errand_done(const Request& request, Result& result) {
   if (request.verb == Verb::write_record) {
     return {.status = result.changed == 1 ? Status::done : Status::absent};
   }
+  if (request.verb == Verb::inspect || request.verb == Verb::scan)
+    return read_listing(request.verb, result.rows);
   Answer answer{.status = Status::done};
-  Admission admission;
-  for (Row& row : result.rows) {
-    if (request.verb == Verb::read_record) {
-      const Instant now = BootClock::now();
-      answer.record = {.value = std::move(row.at(0)),
-                       .began = now + span_in(row.at(1)),
-                       .expires = now + span_in(row.at(2))};
-    } else if (admission.admit(terms_in(row.at(0), row.at(1)))) {
-      answer.holders.push_back({.token = Token(integer_in(row.at(2))),
-                                .host = std::move(row.at(3)),
-                                .pid = integer_in(row.at(4)),
-                                .label = std::move(row.at(5))});
-    }
+  if (request.verb == Verb::read_record && !result.rows.empty()) {
+    Row& row = result.rows.front();
+    const Instant now = BootClock::now();
+    answer.record = {.value = std::move(row.at(0)),
+                     .began = now + span_in(row.at(1)),
+                     .expires = now + span_in(row.at(2))};
   }
   return answer;
 }

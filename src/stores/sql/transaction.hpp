@@ -36,6 +36,7 @@ class Transaction {
   void add_changes();
   void add_locking(const Requests& creations);
   void add_removal(const std::set<std::string>& names);
+  void add_eviction(const Request& request);
   void add_creation(const Requests& creations);
   void add_record(const Request& request);
   void add_reads();

@@ -103,6 +103,18 @@ std::string lock_path(const Settings& settings, std::string_view name) {
   return path;
 }
 
+std::string unescaped(std::string_view step) {
+  if (!step.starts_with(escape_mark)) return std::string(step);
+  step.remove_prefix(escape_mark.size());
+  std::string out(take_until(step, '%'));
+  for (const std::string_view part : split(step, '%')) {
+    const std::string_view digits = part.substr(0, 2);
+    out += static_cast<char>(to_integer<std::uint8_t>(digits, 16).value_or(0));
+    out += part.substr(digits.size());
+  }
+  return out;
+}
+
 std::string flat_name(std::string_view name) {
   return escaped(name);
 }

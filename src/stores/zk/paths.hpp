@@ -16,6 +16,9 @@ bool is_allowed_step(std::string_view step);
 /// The parent of a name's claims.
 std::string lock_path(const Settings& settings, std::string_view name);
 
+/// The step of a name that lock_path() spells as `step`, if any is.
+std::string unescaped(std::string_view step);
+
 /// A name as a single step.
 std::string flat_name(std::string_view name);
 

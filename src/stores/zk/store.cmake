@@ -2,6 +2,7 @@ find_library(DLOCK_ZOOKEEPER_LIBRARY zookeeper_mt REQUIRED)
 target_link_libraries(dlock PRIVATE ${DLOCK_ZOOKEEPER_LIBRARY})
 target_compile_definitions(dlock PRIVATE DLOCK_WITH_ZOOKEEPER THREADED)
 target_sources(dlock PRIVATE
+  stores/zk/administration.cpp
   stores/zk/paths.cpp
   stores/zk/proof.cpp
   stores/zk/records.cpp

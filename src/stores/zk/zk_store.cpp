@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "base/text.hpp"
+#include "stores/zk/administration.hpp"
 #include "stores/zk/paths.hpp"
 #include "stores/zk/records.hpp"
 
@@ -120,6 +121,10 @@ class ZkBackend final : public queue::Backend {
   bool write_record(const std::string& name, const queue::Node& holder,
                     const Record& record) override {
     return records_.write(name, holder.key, record);
+  }
+
+  Survey administer(const Request& request) override {
+    return zk::administer(session_, settings_, request);
   }
 
   void tend() override {

@@ -1,5 +1,6 @@
--- The store's script is this file, holds.lua, queue.lua, values.lua, redlock.lua and requests.lua,
--- joined in that order. docs/stores/redis.md describes the layout, which every release shares.
+-- The store's script is this file, holds.lua, queue.lua, values.lua, redlock.lua, operators.lua
+-- and requests.lua, joined in that order. docs/stores/redis.md describes the layout, which every
+-- release shares.
 --
 -- It serves a batch of requests, in order:
 --   KEYS   the token counter; then for each request the main key and a side key, mostly the queue

@@ -164,21 +164,6 @@ local function holders_of(key)
   return holders
 end
 
--- The details of each holder; an empty string for one that is not dlock's.
-local function list_holds(key, holders, most)
-  if holders.mode ~= 'read' and not holders.count then
-    return { holders.kind == 'ours' and call('HGET', key, 'dlock') or '' }
-  end
-  local fields, list = call('HGETALL', key), {}
-  for i = 1, #fields, 2 do
-    if #list < most and fields[i] ~= 'mode' then
-      local details = holders.count and match(fields[i + 1], ' (.*)')
-      list[#list + 1] = details or call('GET', lease_key(key, fields[i])) or nil
-    end
-  end
-  return list
-end
-
 -- Redisson's fair lock has a queue of its own, and a channel for each waiter.
 local function wake_fair_waiter(tag)
   local first = try('LINDEX', 'redisson_lock_queue:' .. tag, '0')

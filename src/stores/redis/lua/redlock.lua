@@ -14,11 +14,14 @@ local function vote(key, id, terms, mode, lease)
 end
 
 -- Renews a hold, and stores its token with it and in the counter. The payload is "TOKEN TERMS".
-local function confirm(key, id, details, refills)
+local function confirm(key, queue, id, details, refills)
   local token, terms, mode, lease = match(details, '^(%d+) ((%S+) (%d+).*)$')
   token = tonumber(token)
   local stored = find_hold(key, id, mode, lease)
   if stored ~= token then
+    if call('ZSCORE', queue, 'evicted:' .. decimal(token)) then
+      return STALE, decimal(token)
+    end
     last_token = math.max(next_token(), token)
     call('SET', KEYS[1], decimal(last_token))
     if not stored and not (refills and admits(holders_of(key), mode)) then
@@ -27,6 +30,12 @@ local function confirm(key, id, details, refills)
     add_hold(key, id, terms, mode, lease, token)
   end
   return HELD, token
+end
+
+-- Otherwise the holder could not tell an eviction from a restart, and would put its hold back.
+local function note_eviction(queue, token, milliseconds)
+  call('ZADD', queue, '-1', 'evicted:' .. token)
+  keep_for_at_least(queue, tonumber(milliseconds))
 end
 
 -- It publishes nothing, or a waiter that keeps winning one node would keep waking itself.

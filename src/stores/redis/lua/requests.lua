@@ -71,12 +71,17 @@ local function keep(key, id, mode, lease)
   return token and HELD or ABSENT, token or 0
 end
 
-local function inspect(key)
-  local holders = holders_of(key)
-  if holders and holders.kind == 'data' then
-    return DATA, holders.type
+-- The payload is the token; and on a Redlock, then the longest lease.
+local function evict(key, queue, payload)
+  local token, longest = match(payload, '^(%d+) ?(%d*)$')
+  local id, mode = hold_with(key, token)
+  if longest ~= '' then
+    note_eviction(queue, token, longest)
   end
-  return DONE, holders and list_holds(key, holders, 1000) or {}
+  if id then
+    withdraw(key, queue, id, '', mode)
+  end
+  return DONE, {}
 end
 
 for i = served + 1, requests do
@@ -88,6 +93,10 @@ for i = served + 1, requests do
     done, status, value = pcall(withdraw, key, queue, id, terms, mode)
   elseif verb == 'inspect' then
     done, status, value = pcall(inspect, key)
+  elseif verb == 'survey' then
+    done, status, value = pcall(survey, key, queue)
+  elseif verb == 'evict' then
+    done, status, value = pcall(evict, key, queue, terms)
   elseif verb == 'read_record' then
     done, status, value = pcall(read_record, key, queue)
   elseif verb == 'write_record' then
@@ -99,7 +108,7 @@ for i = served + 1, requests do
   elseif verb == 'vote' then
     done, status, value = pcall(vote, key, id, terms, mode, lease)
   elseif verb == 'confirm' or verb == 'refill' then
-    done, status, value = pcall(confirm, key, id, terms, verb == 'refill')
+    done, status, value = pcall(confirm, key, queue, id, terms, verb == 'refill')
   elseif verb == 'undo' then
     done, status = pcall(undo, key, id, mode)
   else

@@ -1,0 +1,49 @@
+#compdef dlock
+
+local dashes=${words[(i)--]}
+if ((dashes < CURRENT)); then
+  shift $dashes words
+  ((CURRENT -= dashes))
+  _normal
+  return
+fi
+
+if ((CURRENT == 2)); then
+  local -a subcommands=(
+    'run:run a command while holding locks'
+    'once:run a command unless a recent run succeeded'
+    'lead:run a command while leader'
+    'ls:show who holds and who waits'
+    'break:evict a holder'
+    'doctor:check the set-up of a store'
+    'verify:test a store under faults'
+    'bench:measure the speed of a store')
+  _describe subcommand subcommands
+  return
+fi
+
+local -a specs=('*--store[where the locks are]:URL:' '(- *)'{-h,--help}'[show the options]')
+local lease='--lease[how long a crash blocks others]:duration:'
+local duration='--duration[for how long]:duration:'
+local json='--json[print JSON]'
+case $words[2] in
+  run | once | lead)
+    specs+=($lease '*:name:()'
+      {-n,--no-wait}'[give up at once if it is busy]'
+      {-w,--wait}'[give up after this long]:duration:'
+      '--max-hold[stop the command after this long]:duration:'
+      '--label[shown to those who wait]:text:'
+      {-E,--conflict-exit-code}'[exit with this if it is busy]:code:'
+      {-v,--verbose}'[report what happens to the lock]')
+    ;|
+  run) specs+=({-s,--shared}'[share with other readers]' '--limit[let this many hold it]:number:') ;;
+  once) specs+=('--keep[for how long a success counts]:duration:') ;;
+  ls) specs+=($json '--watch[show it anew every second]' ':prefix:()') ;;
+  break) specs+=('--token[that of the holder]:number:' ':name:()') ;;
+  doctor) specs+=($lease) ;;
+  verify) specs+=($lease $duration '--report[write a page with a timeline]:file:_files') ;;
+  bench) specs+=($duration $json '*--workload[only this one]:workload:(solo threads async hot crowd)') ;;
+esac
+shift words
+((CURRENT--))
+_arguments $specs

@@ -1,0 +1,54 @@
+#include "cli/break.hpp"
+
+#include <fmt/core.h>
+
+#include "base/text.hpp"
+#include "cli/exit_codes.hpp"
+#include "cli/options.hpp"
+#include "cli/reporter.hpp"
+
+namespace dlock::cli {
+namespace {
+
+constexpr std::string_view break_footer =
+    R"(The next waiter is admitted at once. The evicted holder is told within a third of
+its lease, and may go on working until then: if you can, end its process instead.
+
+Exit codes:
+  0   it was evicted               64  bad usage, name or URL
+  1   no holder has that token     69  the store failed
+
+For example:
+  dlock break --store redis://cache nightly-report --token 1766731200123456)";
+
+}  // namespace
+
+int run_break(std::span<const std::string> words) {
+  const std::string synopsis = "dlock break [OPTIONS] NAME --token N";
+  Options options({.word = "break",
+                   .synopsis = synopsis,
+                   .summary = "Takes NAME from the holder that has the token N.",
+                   .footer = std::string(break_footer)});
+  std::optional<std::string> store;
+  std::optional<std::string> given;
+  options.add_store(store);
+  options.add("--token", given, "N", "As dlock ls shows it");
+  if (!options.parse(words)) return 0;
+  const std::vector<std::string> names = options.operands();
+  if (names.size() != 1) refuse_usage("give one NAME; write " + synopsis);
+  if (!given) refuse_usage("say whom to evict, with --token N; dlock ls shows the tokens");
+  const std::int64_t token = detail::to_integer<std::int64_t>(detail::trim(*given)).value_or(0);
+  if (token <= 0) {
+    refuse_usage(fmt::format("--token {} is not a positive whole number; copy one from dlock ls",
+                             quote_word(*given)));
+  }
+
+  if (client_for(store).evict(names.front(), Token(token))) return 0;
+  say(
+      fmt::format("no holder of {} has the token {}, so nothing was changed; dlock ls shows who "
+                  "holds it now",
+                  quote_word(names.front()), token));
+  return exit_code::not_current;
+}
+
+}  // namespace dlock::cli

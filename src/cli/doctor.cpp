@@ -1,0 +1,126 @@
+#include "cli/doctor.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "cli/exit_codes.hpp"
+#include "cli/options.hpp"
+#include "cli/reporter.hpp"
+#include "core/session.hpp"
+
+namespace dlock::cli {
+namespace {
+
+using detail::Finding;
+using Gravity = Finding::Gravity;
+
+constexpr std::string_view doctor_footer =
+    R"(It takes and releases a lock of its own, and changes no setting.
+
+Exit codes:
+  0   nothing is wrong, or there is only advice    64  bad usage or URL
+  1   locks can be dropped in normal running       69  the store failed
+
+For example:
+  dlock doctor --store redis://cache --lease 10s)";
+
+class Doctor {
+ public:
+  explicit Doctor(Client client) : client_(std::move(client)) {}
+
+  /// Throws Errc::unavailable if there is nothing to examine.
+  void examine() {
+    try {
+      static_cast<void>(client_.holders(name_));
+      try_a_lock();
+    } catch (const Error& error) {
+      if (error.code() == Errc::unavailable && !session().reached()) throw;
+      failure_ = error.what();
+    }
+    try {
+      const auto survey = session()
+                              .run_errand(detail::Verb::examine, {}, timing().connect_timeout, {})
+                              .answer.survey;
+      findings_.insert(findings_.end(), survey->findings.begin(), survey->findings.end());
+    } catch (const Error& error) {
+      if (failure_.empty()) failure_ = error.what();
+    }
+    std::ranges::stable_sort(findings_, {}, &Finding::gravity);
+  }
+
+  /// Returns the exit code.
+  [[nodiscard]] int report() const {
+    if (round_trip_ != detail::for_ever) {
+      print(fmt::format("ok: a lock was taken in {:.1f} ms, and released\n",
+                        std::chrono::duration<double, std::milli>(round_trip_).count()));
+    }
+    for (const Finding& finding : findings_) {
+      print(fmt::format("{} ({}): {}\n  cure: {}\n",
+                        finding.gravity == Gravity::unsafe ? "UNSAFE" : "advice", finding.topic,
+                        finding.problem, finding.cure));
+    }
+    if (!failure_.empty()) say(failure_);
+    if (findings_.empty() && failure_.empty()) print("ok: nothing is wrong with the set-up\n");
+    if (!findings_.empty() && findings_.front().gravity == Gravity::unsafe)
+      return exit_code::unsafe;
+    return failure_.empty() ? 0 : exit_code::store_failed;
+  }
+
+ private:
+  [[nodiscard]] detail::Session& session() const { return detail::Session::of(client_); }
+  [[nodiscard]] const detail::Timing& timing() const { return session().timing(); }
+
+  /// The best of a few, since the first also makes what is missing.
+  void try_a_lock() {
+    for (int round = 0; round < 3; ++round) {
+      const detail::Instant began = detail::BootClock::now();
+      std::optional<Guard> guard = client_.mutex(name_).try_acquire(timing().reply_timeout);
+      if (!guard) throw Error(Errc::store_refused, "a lock that was released is still taken");
+      round_trip_ = std::min(round_trip_, detail::BootClock::now() - began);
+      guard->release();
+    }
+    if (round_trip_ <= timing().lease / 100) return;
+    const bool unsafe = round_trip_ > timing().lease / 10;
+    findings_.push_back(
+        {.gravity = unsafe ? Gravity::unsafe : Gravity::advice,
+         .topic = "round trip",
+         .problem = fmt::format("a request takes {}, over a {} of the lease of {}, which leaves {} "
+                                "time to repeat a renewal",
+                                detail::describe(round_trip_), unsafe ? "tenth" : "hundredth",
+                                detail::describe(timing().lease), unsafe ? "hardly any" : "less"),
+         .cure = fmt::format(
+             "use a lease of {} or more, or a nearer store",
+             detail::describe(std::chrono::ceil<std::chrono::seconds>(100 * round_trip_)))});
+  }
+
+  Client client_;
+  std::string name_ = fmt::format("dlock-doctor-{:x}", detail::random_number());
+  detail::Duration round_trip_ = detail::for_ever;
+  detail::Findings findings_;
+  std::string failure_;
+};
+
+}  // namespace
+
+int run_doctor(std::span<const std::string> words) {
+  Options options(
+      {.word = "doctor",
+       .synopsis = "dlock doctor [OPTIONS]",
+       .summary = "Finds what would make locks on a store unsafe or slow, and says the cure.",
+       .footer = std::string(doctor_footer)});
+  std::optional<std::string> store;
+  std::optional<std::string> lease;
+  options.add_store(store);
+  options.add("--lease", lease, "DURATION", "That of your clients (default: 30s)");
+  if (!options.parse(words)) return 0;
+  options.refuse_operands();
+
+  ClientOptions wanted{.label = "dlock doctor"};
+  if (lease) wanted.lease = duration_of("--lease", *lease);
+  Doctor doctor(client_for(store, std::move(wanted)));
+  doctor.examine();
+  return doctor.report();
+}
+
+}  // namespace dlock::cli

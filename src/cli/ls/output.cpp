@@ -1,0 +1,107 @@
+#include "cli/ls/output.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <nlohmann/json.hpp>
+
+#include "base/text.hpp"
+
+namespace dlock::cli::ls {
+namespace {
+
+using Cells = std::array<std::string, 9>;
+using Json = nlohmann::ordered_json;
+
+/// A longer cell pushes the rest of its own line to the right.
+constexpr std::size_t widest_column = 40;
+
+const char* word_for(LockMode mode) {
+  if (mode == LockMode::permit) return "permit";
+  return mode == LockMode::shared ? "shared" : "exclusive";
+}
+
+std::string short_span(std::chrono::milliseconds span) {
+  const std::int64_t seconds = span.count() / 1000;
+  if (seconds < 60) return fmt::format("{}.{}s", seconds, span.count() / 100 % 10);
+  if (seconds < 3600) return fmt::format("{}m{:02}s", seconds / 60, seconds % 60);
+  if (seconds < 86400) return fmt::format("{}h{:02}m", seconds / 3600, seconds / 60 % 60);
+  return fmt::format("{}d{:02}h", seconds / 86400, seconds / 3600 % 24);
+}
+
+Cells cells_of(const std::string& name, const char* state, const Holder& claim) {
+  return {detail::printable(name),
+          state,
+          claim.mode ? word_for(*claim.mode) : "-",
+          claim.token ? std::to_string(claim.token->value()) : "-",
+          detail::printable(claim.host.value_or("-")),
+          claim.pid ? std::to_string(*claim.pid) : "-",
+          claim.age ? short_span(*claim.age) : "-",
+          claim.expires_in ? short_span(*claim.expires_in) : "-",
+          detail::printable(claim.label.value_or("-"))};
+}
+
+/// As fmt reckons it, for which some characters are two wide.
+std::size_t width_of(const std::string& cell) {
+  const std::size_t padding = fmt::formatted_size("{:{}}", cell, widest_column) - cell.size();
+  return widest_column - padding;
+}
+
+Json json_of_claims(const std::vector<Holder>& claims) {
+  const auto or_null = [](const auto& field) { return field ? Json(*field) : Json(); };
+  const auto in_ms = [](const auto& span) { return span ? Json(span->count()) : Json(); };
+  Json list = Json::array();
+  for (const Holder& claim : claims) {
+    list.push_back({{"mode", claim.mode ? Json(word_for(*claim.mode)) : Json()},
+                    {"token", claim.token ? Json(claim.token->value()) : Json()},
+                    {"host", or_null(claim.host)},
+                    {"pid", or_null(claim.pid)},
+                    {"label", or_null(claim.label)},
+                    {"age_ms", in_ms(claim.age)},
+                    {"expires_in_ms", in_ms(claim.expires_in)}});
+  }
+  return list;
+}
+
+}  // namespace
+
+std::vector<std::string> table_of(std::span<const LockStatus> locks, std::size_t most) {
+  std::vector<Cells> rows(
+      1, {"NAME", "STATE", "MODE", "TOKEN", "HOST", "PID", "AGE", "LEFT", "LABEL"});
+  for (const LockStatus& lock : locks) {
+    if (rows.size() > most) break;
+    for (const Holder& claim : lock.holders) rows.push_back(cells_of(lock.name, "holds", claim));
+    for (const Holder& claim : lock.waiters) rows.push_back(cells_of(lock.name, "waits", claim));
+  }
+  if (rows.size() > most) rows.resize(most + 1);
+
+  std::array<std::size_t, 8> widths{};
+  for (const Cells& row : rows) {
+    for (std::size_t i = 0; i < widths.size(); ++i)
+      widths.at(i) = std::max(widths.at(i), width_of(row.at(i)));
+  }
+  std::vector<std::string> lines;
+  for (const Cells& row : rows) {
+    std::string line;
+    for (std::size_t i = 0; i < widths.size(); ++i)
+      line += fmt::format("{:{}}  ", row.at(i), widths.at(i));
+    if (row.back().empty()) line.erase(line.find_last_not_of(' ') + 1);
+    lines.push_back(line + row.back());
+  }
+  return lines;
+}
+
+std::string json_of(std::span<const LockStatus> locks) {
+  std::string text;
+  for (const LockStatus& lock : locks) {
+    const Json one = {{"name", lock.name},
+                      {"holders", json_of_claims(lock.holders)},
+                      {"waiters", json_of_claims(lock.waiters)}};
+    text.append(text.empty() ? "" : ",")
+        .append(one.dump(-1, ' ', true, Json::error_handler_t::replace));
+  }
+  return '[' + text + "]\n";
+}
+
+}  // namespace dlock::cli::ls

@@ -1,0 +1,114 @@
+// What Client offers to operators.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <dlock/client.hpp>
+#include <map>
+
+#include "base/text.hpp"
+#include "core/limits.hpp"
+#include "core/session.hpp"
+
+namespace dlock {
+namespace detail {
+namespace {
+
+/// Puts the parts of a scan together. A store may show a claim more than once, and a name's claims
+/// in different parts.
+class Census {
+ public:
+  Census(Session& session, std::string_view prefix, std::stop_token cancel)
+      : session_(&session), prefix_(prefix), cancel_(std::move(cancel)) {}
+
+  std::vector<LockStatus> take() {
+    for (std::vector<std::string> cursors(1); !cursors.empty();) {
+      auto errand = std::make_shared<Errand>(Errand{.cursor = std::move(cursors.back())});
+      cursors.pop_back();
+      const auto part =
+          session_->run_errand(Verb::scan, {.name = prefix_, .errand = errand}, wait(), cancel_)
+              .answer.survey;
+      cursors.insert(cursors.end(), part->cursors.begin(), part->cursors.end());
+      for (const Sighting& sighting : part->sightings) {
+        if (sighting.name.starts_with(prefix_)) queues_[sighting.name].push_back(sighting);
+      }
+      ask_about(part->names);
+    }
+    std::vector<LockStatus> locks;
+    for (auto& [name, queue] : queues_) {
+      if (!queue.empty()) locks.push_back(status_of(name, std::move(queue)));
+    }
+    return locks;
+  }
+
+ private:
+  [[nodiscard]] Duration wait() const { return session_->timing().connect_timeout; }
+
+  void ask_about(const std::vector<std::string>& names) {
+    std::vector<ClaimSpec> specs;
+    for (const std::string& name : names) {
+      if (!queues_.contains(name)) specs.push_back({.name = name});
+    }
+    const std::vector<Answer> answers = session_->run_errands(Verb::survey, specs, wait(), cancel_);
+    for (std::size_t i = 0; i < answers.size(); ++i) {
+      std::vector<Sighting> queue;
+      for (const Holder& holder : answers[i].holders)
+        queue.push_back({.claim = holder, .holds = true});
+      if (const auto& waiters = answers[i].survey)
+        std::ranges::copy(waiters->sightings, std::back_inserter(queue));
+      if (!queue.empty()) queues_[specs[i].name] = std::move(queue);
+    }
+  }
+
+  static LockStatus status_of(const std::string& name, std::vector<Sighting> queue) {
+    std::ranges::stable_sort(queue, {}, &Sighting::place);
+    LockStatus status{.name = name};
+    Admission admission;
+    for (Sighting& sighting : queue) {
+      if (!sighting.holds.value_or(admission.admit(sighting.terms))) {
+        sighting.claim.token.reset();
+        status.waiters.push_back(std::move(sighting.claim));
+      } else if (status.holders.size() < most_holders_listed) {
+        status.holders.push_back(std::move(sighting.claim));
+      }
+    }
+    return status;
+  }
+
+  Session* session_;
+  std::string prefix_;
+  std::stop_token cancel_;
+  std::map<std::string, std::vector<Sighting>> queues_;
+};
+
+}  // namespace
+}  // namespace detail
+
+std::vector<Holder> Client::holders(std::string_view name, const std::stop_token& cancel) const {
+  detail::check_name(name);
+  return session()
+      ->run_errand(detail::Verb::inspect, {.name = std::string(name)}, {}, cancel)
+      .answer.holders;
+}
+
+std::vector<LockStatus> Client::list(std::string_view prefix, const std::stop_token& cancel) const {
+  if (!prefix.empty()) detail::check_name(prefix);
+  return detail::Census(*session(), prefix, cancel).take();
+}
+
+bool Client::evict(std::string_view name, Token token, const std::stop_token& cancel) const {
+  // Some stores give waiters tokens too, and do not know who holds.
+  const std::vector<Holder> current = holders(name, cancel);
+  if (std::ranges::count(current, std::optional(token), &Holder::token) == 0) {
+    if (current.size() < detail::most_holders_listed) return false;
+    throw Error(Errc::store_refused,
+                fmt::format("cannot evict a holder of {}: the token is not among its first {} "
+                            "holders, and no more are read; end that process instead",
+                            detail::quote(name), current.size()));
+  }
+  const auto errand = std::make_shared<detail::Errand>(detail::Errand{.token = token});
+  session()->run_errand(detail::Verb::evict, {.name = std::string(name), .errand = errand}, {},
+                        cancel);
+  return true;
+}
+
+}  // namespace dlock

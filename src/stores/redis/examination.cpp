@@ -1,0 +1,239 @@
+#include "stores/redis/examination.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <map>
+
+#include "base/text.hpp"
+#include "stores/redis/info.hpp"
+
+namespace dlock::detail::redis {
+namespace {
+
+using Gravity = Finding::Gravity;
+
+/// A call that does nothing to a key that does not exist, for which @ stands.
+struct Probe {
+  std::string_view words;
+  std::string_view loss{};  ///< What is lost without it, unless that is locks.
+};
+
+constexpr std::string_view wake_ups = "waiters poll instead of being woken";
+
+// NOLINTBEGIN(modernize-use-designated-initializers): it reads better as a table.
+constexpr std::array<Probe, 24> probes = {{
+    {"INFO", "eviction, persistence and replicas cannot be checked"},
+    {"TIME"},
+    {"CONFIG GET appendfsync"},
+    {"EXISTS @"},
+    {"TYPE @"},
+    {"DEL @"},
+    {"PTTL @"},
+    {"PEXPIRE @ 1"},
+    {"GET @"},
+    {"SET @ 1 XX"},
+    {"STRLEN @"},
+    {"HGET @ 1"},
+    {"HMGET @ 1"},
+    {"HGETALL @"},
+    {"HLEN @"},
+    {"HDEL @ 1"},
+    {"ZADD @ XX 1 1"},
+    {"ZREM @ 1"},
+    {"ZSCORE @ 1"},
+    {"ZRANGEBYSCORE @ 0 1"},
+    {"WAIT 0 1", "locks are refused once it has a replica"},
+    {"SCAN 0 COUNT 1", "dlock ls does not work"},
+    {"PUBLISH dlock:doctor 1", wake_ups},
+    {"SUBSCRIBE dlock:doctor", wake_ups},  // Nothing can follow it.
+}};
+// NOLINTEND(modernize-use-designated-initializers)
+
+std::string command_for(const Probe& probe, std::string_view key) {
+  const std::vector<std::string_view> words = split(probe.words, ' ');
+  std::string out;
+  append_count(out, words.size());
+  for (const std::string_view word : words) append_argument(out, word == "@" ? key : word);
+  return out;
+}
+
+/// And not just its key.
+bool forbids_command(std::string_view error) {
+  const auto says = [error](std::string_view words) {
+    return error.find(words) != std::string_view::npos;
+  };
+  return says("unknown command") || (says("NOPERM") && (says("to run") || says("channel")));
+}
+
+/// What one server has said.
+struct Report {
+  Endpoint server;
+  std::optional<Info> info{};
+  std::optional<std::string> fsync{};
+  std::map<std::string_view, std::vector<std::string_view>> forbidden{};  ///< By their loss.
+};
+
+class Examination {
+ public:
+  Examination(const Settings& settings, const std::vector<Endpoint>& servers,
+              std::function<void(Answer)> tell)
+      : settings_(&settings), tell_(std::move(tell)), left_(servers.size()) {
+    for (const Endpoint& server : servers) reports_.push_back({.server = server});
+  }
+
+  void on_reply(std::size_t server, const Probe& probe, Reply reply) {
+    Report& report = reports_[server];
+    const std::string_view name = probe.words.substr(0, probe.words.find(' '));
+    if (reply.is_error()) {
+      // A Cluster checks rights before it redirects.
+      if (forbids_command(reply.text()) && name != "CONFIG")
+        report.forbidden[probe.loss].push_back(name);
+    } else if (name == "INFO") {
+      report.info.emplace(reply.text());
+    } else if (name == "CONFIG" && reply.size() == 2) {
+      report.fsync = reply[1].text();
+    } else if (name == "TIME") {
+      const auto seconds = to_integer<std::uint32_t>(reply[0].text()).value_or(0);
+      const auto fraction = to_integer<std::uint32_t>(reply[1].text()).value_or(0);
+      check_clock(findings_, title_of(report),
+                  std::chrono::seconds(seconds) + std::chrono::microseconds(fraction), asked_);
+    }
+  }
+
+  void on_end(std::size_t server, const std::optional<Failure>& failure) {
+    if (failure) {
+      add(Gravity::advice, "down", failure->message, "bring it back, and examine it again");
+    } else {
+      judge(reports_[server]);
+    }
+    asked_ = BootClock::now();
+    if (--left_ > 0) return;
+    if (settings_->form == Form::redlock) judge_independence();
+    tell_(surveyed({.findings = std::move(findings_)}));
+  }
+
+ private:
+  static std::string title_of(const Report& report) { return "Redis at " + report.server.text(); }
+
+  void add(Gravity gravity, std::string_view topic, std::string problem, std::string cure) {
+    findings_.push_back({.gravity = gravity,
+                         .topic = topic,
+                         .problem = std::move(problem),
+                         .cure = std::move(cure)});
+  }
+
+  void judge(const Report& report) {
+    const std::string title = title_of(report);
+    for (const auto& [loss, names] : report.forbidden) {
+      add(loss.empty() ? Gravity::unsafe : Gravity::advice, "commands",
+          fmt::format("{} forbids {}, so {}", title, fmt::join(names, ", "),
+                      loss.empty() ? "taking, renewing or releasing a lock can fail" : loss),
+          "give this user the rights in docs/stores/redis.md, and rename none of those commands");
+    }
+    if (!report.info) return;
+    const Info& info = *report.info;
+    if (!info.eviction_policy.empty() && info.eviction_policy != "noeviction") {
+      add(Gravity::unsafe, "eviction",
+          fmt::format("{} has maxmemory-policy {}, and so drops held locks when its memory is full",
+                      title, printable(info.eviction_policy)),
+          "set it to noeviction, or keep locks on another server");
+    }
+    if (settings_->form == Form::redlock) {
+      judge_node(report, info);
+      return;
+    }
+    if (!info.appends) {
+      add(Gravity::advice, "persistence",
+          title + " keeps no log of its writes, so a restart frees locks and forgets records",
+          "set appendonly yes; and appendfsync always, if a power cut must not either");
+    }
+    judge_replicas(title, info.replicas);
+  }
+
+  void judge_replicas(const std::string& title, int there) {
+    const int asked = settings_->replicas.value_or(std::min(there, 1));
+    if (there > asked) {
+      add(Gravity::advice, "replicas",
+          fmt::format(
+              "{} waits for {} of its {} replicas, so one that lacks a lock can be promoted", title,
+              asked, there),
+          fmt::format("set ?replicas={}, if locks may stop while a replica is down", there));
+    } else if (there == 0 && settings_->form != Form::single) {
+      add(Gravity::advice, "replicas", title + " has no replica, so it cannot fail over",
+          "give it one");
+    }
+  }
+
+  void judge_node(const Report& report, const Info& info) {
+    const std::string title = title_of(report);
+    if (info.is_replica || info.replicas > 0) {
+      add(info.is_replica ? Gravity::unsafe : Gravity::advice, "independence",
+          title + (info.is_replica
+                       ? " is a replica"
+                       : " has a replica, which could take its place without its locks"),
+          "list only primaries that replicate to nobody");
+    }
+    if (!settings_->nodes_fsync) return;
+    if (!info.appends || report.fsync.value_or("always") != "always") {
+      add(Gravity::unsafe, "persistence",
+          title + " can forget locks in a restart, though the URL says fsync=always",
+          "set appendonly yes and appendfsync always, or take fsync=always out of the URL");
+    } else if (!report.fsync) {
+      add(Gravity::advice, "persistence",
+          title + " forbids CONFIG GET, so the URL's fsync=always cannot be checked",
+          "see for yourself that it has appendfsync always");
+    }
+  }
+
+  void judge_independence() {
+    std::map<std::string, const Endpoint*> by_id;
+    std::map<std::string, std::size_t> on_host;
+    for (const Report& report : reports_) {
+      ++on_host[report.server.host];
+      if (!report.info || report.info->run_id.empty()) continue;
+      const auto [twin, is_new] = by_id.emplace(report.info->run_id, &report.server);
+      if (is_new) continue;
+      add(Gravity::unsafe, "independence",
+          fmt::format("{} and {} are the same Redis", twin->second->text(), report.server.text()),
+          "list each node once");
+    }
+    for (const auto& [host, count] : on_host) {
+      if (count == 1) continue;
+      add(Gravity::advice, "independence",
+          fmt::format("{} of the nodes are on {}, and share its crashes and its clock", count,
+                      host),
+          "give each node a host of its own");
+    }
+  }
+
+  const Settings* settings_;
+  std::function<void(Answer)> tell_;
+  std::vector<Report> reports_;
+  std::size_t left_;
+  Instant asked_ = BootClock::now();
+  Findings findings_;
+};
+
+}  // namespace
+
+void examine(Console& console, const Settings& settings, const std::vector<Endpoint>& servers,
+             const std::function<void(Answer)>& tell) {
+  const std::string key = fmt::format("{}dlock-doctor-{:x}", settings.prefix, random_number());
+  std::vector<std::string> commands;
+  commands.reserve(probes.size());
+  for (const Probe& probe : probes) commands.push_back(command_for(probe, key));
+  const auto shared = std::make_shared<Examination>(settings, servers, tell);
+  for (std::size_t i = 0; i < servers.size(); ++i) {
+    console.submit(
+        {.server = servers[i],
+         .commands = commands,
+         .on_reply = [shared, i](std::size_t index,
+                                 Reply reply) { shared->on_reply(i, probes.at(index), reply); },
+         .on_end = [shared, i](const std::optional<Failure>& why) { shared->on_end(i, why); },
+         .spoils_connection = true});
+  }
+}
+
+}  // namespace dlock::detail::redis
