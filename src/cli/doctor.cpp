@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <tuple>
 
 #include "cli/exit_codes.hpp"
 #include "cli/options.hpp"
@@ -46,7 +47,9 @@ class Doctor {
     } catch (const Error& error) {
       if (failure_.empty()) failure_ = error.what();
     }
-    std::ranges::stable_sort(findings_, {}, &Finding::gravity);
+    std::ranges::sort(findings_, {}, [](const Finding& one) {
+      return std::tie(one.gravity, one.topic, one.problem);
+    });
   }
 
   /// Returns the exit code.

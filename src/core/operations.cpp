@@ -55,12 +55,13 @@ class Census {
         queue.push_back({.claim = holder, .holds = true});
       if (const auto& waiters = answers[i].survey)
         std::ranges::copy(waiters->sightings, std::back_inserter(queue));
+      for (std::int64_t place = 0; Sighting & sighting : queue) sighting.place = ++place;
       if (!queue.empty()) queues_[specs[i].name] = std::move(queue);
     }
   }
 
   static LockStatus status_of(const std::string& name, std::vector<Sighting> queue) {
-    std::ranges::stable_sort(queue, {}, &Sighting::place);
+    std::ranges::sort(queue, {}, &Sighting::place);
     LockStatus status{.name = name};
     Admission admission;
     for (Sighting& sighting : queue) {

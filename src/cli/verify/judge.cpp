@@ -195,7 +195,8 @@ Verdict judge(const History& history) {
          .what = fmt::format("the store had forgotten the valid claim of worker {} (token {})",
                              drop.worker, drop.token.value())});
   }
-  std::ranges::stable_sort(verdict.violations, {}, &Violation::from);
+  std::ranges::sort(verdict.violations, {},
+                    [](const Violation& one) { return std::pair(one.from, one.kind); });
 
   if (!verdict.violations.empty()) {
     verdict.outcome = Verdict::Outcome::broken;
