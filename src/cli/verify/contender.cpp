@@ -10,7 +10,6 @@ namespace dlock::cli::verify {
 namespace {
 
 using namespace std::chrono_literals;
-using Kind = Entry::Kind;
 
 /// Whether the resource takes a read or a write with this token.
 bool passes(std::atomic<std::int64_t>& fence, Token token) {
@@ -59,7 +58,8 @@ void Contender::contend(Name name) {
     try {
       take_turn(name);
     } catch (const Error& error) {
-      if (error.code() != Errc::cancelled) journal_->write({.kind = Kind::trouble}, error.what());
+      if (error.code() != Errc::cancelled)
+        journal_->write({.kind = Entry::Kind::trouble}, error.what());
       sleep(200ms);
     }
     sleep(between(0ms, name == Name::once ? plan_->lease / 2 : 150ms));
@@ -71,12 +71,14 @@ void Contender::feel_pulse() {
     auto beat = std::async(std::launch::async,
                            [this] { static_cast<void>(pulse().try_acquire(0ms, quit_)); });
     while (beat.wait_for(plan_->lease / 2) == std::future_status::timeout) {
-      journal_->write({.kind = Kind::trouble}, "the store has not answered for half a lease");
+      journal_->write({.kind = Entry::Kind::trouble},
+                      "the store has not answered for half a lease");
     }
     try {
       beat.get();
     } catch (const Error& error) {
-      if (error.code() != Errc::cancelled) journal_->write({.kind = Kind::trouble}, error.what());
+      if (error.code() != Errc::cancelled)
+        journal_->write({.kind = Entry::Kind::trouble}, error.what());
     }
   }
 }
@@ -134,7 +136,8 @@ void Contender::run_job() {
       return std::string();
     };
     const auto keep = std::chrono::ceil<std::chrono::milliseconds>(plan_->lease);
-    if (client_->once(full(Name::once), keep).run(job, quit_).ran) say(calls[0], Kind::recorded);
+    if (client_->once(full(Name::once), keep).run(job, quit_).ran)
+      say(calls[0], Entry::Kind::recorded);
   });
 }
 
@@ -151,14 +154,14 @@ void Contender::visit_all(Duration wait) {
       const Instant now = BootClock::now();
       // The notice is a sixth of whatever lease the store has given, in whole milliseconds.
       const Duration lease = (6 * guard->notice() + 5ms) / 10ms * 10ms;
-      journal_->write({.kind = Kind::lease, .at = now, .until = now + lease});
+      journal_->write({.kind = Entry::Kind::lease, .at = now, .until = now + lease});
       guard->release();
     });
   }
   if (auto guard = pulse().try_acquire(detail::time_left(deadline), quit_)) guard->release();
 }
 
-void Contender::say(Entry call, Kind kind) const {
+void Contender::say(Entry call, Entry::Kind kind) const {
   call.kind = kind;
   journal_->write(call);
 }
@@ -166,7 +169,7 @@ void Contender::say(Entry call, Kind kind) const {
 void Contender::during(std::vector<Entry> calls, const std::function<void(Calls)>& body) {
   for (Entry& call : calls) {
     call.call = journal_->next_call();
-    say(call, Kind::asked);
+    say(call, Entry::Kind::asked);
   }
   std::exception_ptr failure;
   try {
@@ -174,12 +177,12 @@ void Contender::during(std::vector<Entry> calls, const std::function<void(Calls)
   } catch (const Error&) {
     failure = std::current_exception();
   }
-  for (const Entry& call : calls) say(call, Kind::ended);
+  for (const Entry& call : calls) say(call, Entry::Kind::ended);
   if (failure) std::rethrow_exception(failure);
 }
 
 void Contender::hold(Calls calls, const Guard& guard, Duration span) {
-  const auto tell_validity = [&](Kind kind) {
+  const auto tell_validity = [&](Entry::Kind kind) {
     for (std::size_t i = 0; i < calls.size(); ++i) {
       Entry entry = calls[i];
       entry.at = BootClock::now();  // First, so that `until` errs on the early side.
@@ -193,19 +196,19 @@ void Contender::hold(Calls calls, const Guard& guard, Duration span) {
     for (std::size_t i = 0; i < calls.size(); ++i) {
       if (calls[i].mode != Mode::exclusive) continue;
       auto& fence = plan_->fences->at(static_cast<std::size_t>(calls[i].name));
-      if (!passes(fence, guard.members()[i].token())) say(calls[i], Kind::refused);
+      if (!passes(fence, guard.members()[i].token())) say(calls[i], Entry::Kind::refused);
     }
   };
 
-  tell_validity(Kind::granted);
+  tell_validity(Entry::Kind::granted);
   touch_resource();
   const Instant end = BootClock::now() + span;
   while (guard.held() && !quit_.stop_requested() && BootClock::now() < end) {
     sleep(std::min(detail::time_left(end), plan_->lease / 20));
-    tell_validity(Kind::valid);
+    tell_validity(Entry::Kind::valid);
   }
   touch_resource();  // Also after a loss, as a write does that was already on its way.
-  for (const Entry& call : calls) say(call, Kind::ended);
+  for (const Entry& call : calls) say(call, Entry::Kind::ended);
 }
 
 }  // namespace dlock::cli::verify

@@ -86,21 +86,21 @@ if requests > 2 and ARGV[1] ~= 'renew' then
 end
 
 -- A key that is released is deleted only afterwards, unless the batch has taken it again by then.
-local released, known_terms, lease = {}, nil, nil
+local released, known_terms, known_lease = {}, nil, nil
 while served < requests do
   local i = served + 1
   local key, queue, verb, id, terms = KEYS[2 * i], KEYS[2 * i + 1], ARGV[3 * i - 2], ARGV[3 * i - 1], ARGV[3 * i]
   local clear, done, value = all_clear and released[key] == nil, false, 0
   if terms ~= known_terms then
-    known_terms, lease = terms, match(terms, '^write (%d+)')
+    known_terms, known_lease = terms, match(terms, '^write (%d+)')
   end
-  if not lease then
+  if not known_lease then
     break
   elseif verb == 'withdraw' then
     done = (clear or try('EXISTS', queue, 'redisson_lock_queue:' .. tagged(key)) == 0)
       and try('HDEL', key, id .. ':write') == 1
   elseif (verb == 'enqueue' or verb == 'attempt') and (clear or released[key] or try('EXISTS', key, queue) == 0) then
-    done, value = pcall(add_exclusive_hold, key, id, terms, lease)
+    done, value = pcall(add_exclusive_hold, key, id, terms, known_lease)
   end
   if not done then
     break
