@@ -44,7 +44,7 @@ Cells cells_of(const std::string& name, const char* state, const Holder& claim) 
 
 /// As fmt reckons it, for which some characters are two wide.
 std::size_t width_of(const std::string& cell) {
-  const std::size_t padding = fmt::formatted_size("{:{}}", cell, widest_column) - cell.size();
+  const std::size_t padding = fmt::format("{:{}}", cell, widest_column).size() - cell.size();
   return widest_column - padding;
 }
 
