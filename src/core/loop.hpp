@@ -38,7 +38,7 @@ class Loop {
     Waiter();
     Waiter(const Waiter&) = delete;
     Waiter& operator=(const Waiter&) = delete;
-    ~Waiter();
+    ~Waiter();  // NOLINT(performance-trivially-destructible): only the simulator's is.
 
    private:
     friend class Loop;

@@ -9,6 +9,10 @@
 namespace dlock::test {
 namespace {
 
+std::string shared_file(const std::string& name) {
+  return DLOCK_SOURCE_DIR "/share/" + name;
+}
+
 /// The first word behind `start`, of each line that begins so.
 Words words_behind(std::string_view start, const std::string& text) {
   Words found;
@@ -38,12 +42,12 @@ std::string completed_by_bash(const Words& line) {
   return output_of(Words{"bash", "-c",
                          R"(source "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); _dlock "$1"
                             printf '%s\n' "${COMPREPLY[@]}")",
-                         DLOCK_SOURCE_DIR "/share/dlock.bash", DLOCK_COMMAND} +
+                         shared_file("dlock.bash"), DLOCK_COMMAND} +
                    line);
 }
 
 TEST(ManualTest, TheManPageAndBashHaveEverySubcommandAndOption) {
-  Process man({"man", "--warnings", "--nh", "-l", DLOCK_SOURCE_DIR "/share/dlock.1"},
+  Process man({"man", "--warnings", "--nh", "-l", shared_file("dlock.1")},
               {.environment = {"LC_ALL=C"}});
   ASSERT_EQ(man.wait(), 0);
   EXPECT_EQ(man.errors(), "");
@@ -62,7 +66,7 @@ TEST(ManualTest, TheManPageAndBashHaveEverySubcommandAndOption) {
 
 TEST(ManualTest, ZshCompletesEverySubcommandAndOption) {
   const TempDir home;
-  write_file(home / "_dlock", read_file(DLOCK_SOURCE_DIR "/share/dlock.zsh"));
+  write_file(home / "_dlock", read_file(shared_file("dlock.zsh")));
   // Tab completes the word, and Enter then prints the line instead of running it.
   write_file(home / ".zshrc",
              "fpath=($ZDOTDIR $fpath); autoload compinit; compinit -u -D; bindkey -e\n"

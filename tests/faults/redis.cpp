@@ -123,10 +123,10 @@ class Pairs {
   }
 
  private:
-  static typename Group::Options options_with(Words wrapper) {
+  static typename Group::Options options_with(const Words& wrapper) {
     typename Group::Options options;
     options.launch = {
-        .wrapper = std::move(wrapper),
+        .wrapper = wrapper,
         .arguments = with_disk() + Words{"--user", "app", "on", ">pw", "~*", "&*", "+@all"}};
     if constexpr (is_cluster) options.replicas = options.can_isolate = true;
     return options;

@@ -93,7 +93,7 @@ class Checker {
   [[nodiscard]] bool calm(const Machine& who, Time since) const;
   /// How long a few requests take.
   [[nodiscard]] Duration moment() const { return 16 * scale_.latency + 1ms; }
-  void check_token(const Call& call, std::size_t member, Token token);
+  static void check_token(const Call& call, std::size_t member, Token token);
   void check_order(const Call& call, std::size_t member);
   void check_notice(Holding& holding);
   void check_exclusion();

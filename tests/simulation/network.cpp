@@ -11,7 +11,7 @@ Server::Server(std::string name, Duration most_offset, Duration usual, Duration 
 
 struct Link::Ends {
   /// When a message that is sent now arrives; `doomsday` if it is lost.
-  Time arrival(Time cut_until) const {
+  [[nodiscard]] Time arrival(Time cut_until) const {
     World& w = world();
     Time time = w.now() + server->latency / 10 + w.up_to(server->latency * 9 / 10);
     if (client->crashed) return doomsday;

@@ -115,7 +115,7 @@ void Loop::end() {
   --resting_;
 }
 
-bool Loop::started() {
+bool Loop::started() {  // NOLINT(readability-make-member-function-const): the real one locks.
   return arrivals_ > 0;
 }
 

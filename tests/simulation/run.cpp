@@ -18,7 +18,7 @@ Workload any_workload() {
   for (auto& kind : kinds) kind = w.one_of({deploy_ledger, deploy_sessions, deploy_redlock});
   // Redlock's and a multi-lock's polls do not grow with the lease, and would only take up time.
   const bool polls = kinds.size() > 1 || kinds[0] == deploy_redlock;
-  const Duration lease = w.one_of<Duration>({100ms, 300ms, 1s, polls ? 500ms : 30s});
+  const auto lease = w.one_of<Duration>({100ms, 300ms, 1s, polls ? 500ms : 30s});
   Workload workload{.scale = {.lease = lease,
                               .latency = lease / w.one_of({100, 1000, 10000}),
                               .reply_timeout = ceil<milliseconds>(lease / w.one_of({1, 2, 4}))},
@@ -96,6 +96,7 @@ class Run {
     World& w = world();
     const std::stop_token quit = process.quit.get_token();
     std::vector<Client> clients;
+    clients.reserve(workload_.stores.size());
     for (const auto& store : workload_.stores) {
       clients.emplace_back(std::to_string(clients.size()), options_for(*store));
     }

@@ -44,15 +44,15 @@ void World::at(Time time, Machine& machine, std::function<void()> action) {
                      .number = ++events_made_,
                      .machine = &machine,
                      .action = std::move(action)});
-  std::push_heap(events_.begin(), events_.end());
+  std::ranges::push_heap(events_, std::less());
 }
 
 bool World::step() {
   while (!events_.empty()) {
-    std::pop_heap(events_.begin(), events_.end());
+    std::ranges::pop_heap(events_, std::less());
     if (Event& next = events_.back(); next.time < next.machine->paused_until) {
       next.time = next.machine->paused_until;
-      std::push_heap(events_.begin(), events_.end());
+      std::ranges::push_heap(events_, std::less());
       continue;
     }
     const Event event = std::move(events_.back());

@@ -20,8 +20,7 @@ void Latencies::add(Duration span) {
 
 void Latencies::add(const Latencies& other) {
   counts_.resize(std::max(counts_.size(), other.counts_.size()));
-  std::transform(other.counts_.begin(), other.counts_.end(), counts_.begin(), counts_.begin(),
-                 std::plus());
+  std::ranges::transform(other.counts_, counts_, counts_.begin(), std::plus());
   longest_ = std::max(longest_, other.longest_);
 }
 

@@ -51,6 +51,7 @@ void Crew::hire(Task task, std::size_t seat) {
   dup2(entries_in_.get(), own);
   closefrom(own + 1);
   const int null = open("/dev/null", O_RDWR);
+  if (null < 0) std::_Exit(1);
   for (int stream = STDIN_FILENO; stream < own; ++stream) dup2(null, stream);
   Journal journal(own, number);
   work(*plan_, task, journal);

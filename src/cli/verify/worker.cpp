@@ -13,10 +13,11 @@ namespace {
 
 void break_own_connections() {
   for (const auto& file : std::filesystem::directory_iterator("/proc/self/fd")) {
-    const int number = detail::to_integer<int>(file.path().filename().string()).value_or(-1);
-    socklen_t size = 0;
+    const int number = detail::to_integer<int>(file.path().filename().string()).value_or(0);
+    sockaddr peer{};
+    socklen_t size = sizeof peer;
     // The pairs of sockets that libraries use to wake their threads have peers without a name.
-    if (getpeername(number, nullptr, &size) == 0 && size > sizeof(sa_family_t)) {
+    if (getpeername(number, &peer, &size) == 0 && size > sizeof(sa_family_t)) {
       shutdown(number, SHUT_RDWR);
     }
   }

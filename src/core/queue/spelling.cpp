@@ -14,8 +14,8 @@ std::string spell(Terms terms) {
 Terms read_terms(std::string_view text) {
   if (text == "s") return {.mode = Mode::shared};
   const auto limit =
-      text.starts_with('p') ? to_integer<std::uint32_t>(text.substr(1)) : std::nullopt;
-  return limit > 0U ? Terms{.mode = Mode::permit, .limit = *limit} : Terms();
+      text.starts_with('p') ? to_integer<std::uint32_t>(text.substr(1)).value_or(0) : 0;
+  return limit > 0 ? Terms{.mode = Mode::permit, .limit = limit} : Terms();
 }
 
 std::string describe_owner(const Identity& identity, const ClaimSpec& claim) {
