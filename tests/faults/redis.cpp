@@ -79,8 +79,8 @@ class Pairs {
   static constexpr bool is_cluster = std::is_same_v<Group, Cluster>;
   static constexpr std::size_t servers = is_cluster ? 6 : 2;
 
-  explicit Pairs(Trial& trial, Words wrapper = {})
-      : trial_(&trial), group_(options_with(std::move(wrapper))) {}
+  explicit Pairs(Trial& trial, const Words& wrapper = {})
+      : trial_(&trial), group_(options_with(wrapper)) {}
 
   [[nodiscard]] std::string url(std::string_view options = "&replicas=1") const {
     std::string text = group_.url();
