@@ -77,8 +77,8 @@ void draw(std::span<const LockStatus> locks, const std::vector<std::string>& not
     used += (note.size() / width) + 1;
   }
   const std::vector<std::string> table = table_of(locks, height - std::min(used, height));
-  frame += "\033[?7l";  // Long lines are cut, not wrapped.
-  for (const std::string& line : table) frame.append(line).append("\n");
+  frame += "\033[?7l";  // Not even a line with wide characters may wrap.
+  for (const std::string& line : table) frame += fmt::format("{:.{}}\n", line, width);
   const std::size_t hidden = holders + waiters + 1 - table.size();
   frame += fmt::format("names: {}, holders: {}, waiters: {}{}. Ctrl-C ends this.\033[?7h\n",
                        locks.size(), holders, waiters,
