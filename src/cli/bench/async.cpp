@@ -28,6 +28,7 @@ class Chains : public std::enable_shared_from_this<Chains> {
   }
 
   void count_from(Instant began) { began_ = began; }
+  [[nodiscard]] bool has_counted() const { return counted_; }
   void stop() { stop_.request_stop(); }
 
  private:
@@ -47,6 +48,7 @@ class Chains : public std::enable_shared_from_this<Chains> {
     const Instant began = began_;
     if (const Instant now = BootClock::now(); now > began && !stop_.stop_requested()) {
       ++counts_[caller];
+      counted_ = true;
       figures_.waits.add(now - std::max(asked, began));
     }
     if (letting_ == Letting::scoped) {
@@ -89,6 +91,7 @@ class Chains : public std::enable_shared_from_this<Chains> {
   std::vector<std::int64_t> counts_;
   std::size_t running_;
   std::atomic<Instant> began_ = detail::never;
+  std::atomic<bool> counted_ = false;
   std::stop_source stop_;
   Figures figures_;
   std::exception_ptr failure_;
@@ -113,8 +116,9 @@ Figures run_async(const Workload& workload, const Round& round, const Client& cl
     blocker.reset();
     attend_until(round, [&] {
       const Duration left = detail::time_left(began + round.length);
-      return left == 0s ||
-             result.wait_for(std::min<Duration>(left, 50ms)) == std::future_status::ready;
+      // However slow the store, a round has a cycle.
+      return (left == 0s && chains->has_counted()) ||
+             result.wait_for(std::clamp<Duration>(left, 1ms, 50ms)) == std::future_status::ready;
     });
   } catch (...) {
     chains->stop();
