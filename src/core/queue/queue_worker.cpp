@@ -32,6 +32,7 @@ class QueueWorker final : public Worker {
         })) {}
 
   Instant work(std::deque<Request>& pending, Outbox& out) override {
+    in_use_ = in_use_ || !pending.empty();  // An errand, too, keeps the session alive.
     const bool ticks = BootClock::now() >= next_tick_;
     if (ticks) tick();
     take_stirs();
@@ -44,7 +45,7 @@ class QueueWorker final : public Worker {
   void tick() {
     const Instant now = BootClock::now();
     next_tick_ = now + std::min<Duration>(lease_ / 20, 1s);
-    const bool in_use = !lines_.empty();  // Also by holds that are over by now.
+    in_use_ = in_use_ || !lines_.empty();  // Also by holds that are over by now.
     for (auto next = lines_.begin(); next != lines_.end();) {
       auto& [name, line] = *next;
       if (std::erase_if(line.claims, [now](auto& own) { return now >= own.second.lapses_at; }) >
@@ -62,7 +63,8 @@ class QueueWorker final : public Worker {
       next = lines_.erase(next);
     }
     // A request can be later than any bound, and its stray lasts as long as the session is in use.
-    if (in_use && now >= next_search_) {
+    if (in_use_ && now >= next_search_) {
+      in_use_ = false;
       next_search_ = now + lease_;
       stirred_.insert(doubted_.begin(), doubted_.end());
     }
@@ -132,6 +134,7 @@ class QueueWorker final : public Worker {
   std::set<std::string> doubted_;  // Names that have had a request with an unknown outcome.
   Instant next_search_{};
   Instant next_tick_{};
+  bool in_use_ = false;  // Since the last search.
   bool failing_ = false;
   std::shared_ptr<Stirs> stirs_ = std::make_shared<Stirs>();
   std::unique_ptr<Backend> backend_;
