@@ -38,6 +38,7 @@ class WorkerStore final : public Store {
   ~WorkerStore() override {
     if (!thread_.joinable()) return;
     std::unique_lock lock(desk_->mutex);
+    at_work_->interrupt();  // Its thread keeps it until it has seen `closing`.
     desk_->closing = true;
     desk_->changed.notify_all();
     const bool closed = desk_->changed.wait_for(lock, context_.timing.reply_timeout,
@@ -126,6 +127,7 @@ class WorkerStore final : public Store {
   StoreContext context_;
   std::shared_ptr<Desk> desk_ = std::make_shared<Desk>();
   std::shared_ptr<Worker> worker_;  // Until its thread has it.
+  Worker* at_work_ = worker_.get();
   std::deque<Request> submitted_;
   std::thread thread_;
 };

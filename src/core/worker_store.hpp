@@ -47,6 +47,9 @@ class Worker {
   /// Takes as many requests from `pending` as it can serve together, and answers them. It is called
   /// while any are left, when woken, and at the instant that it returns.
   virtual Instant work(std::deque<Request>& pending, Outbox& out) = 0;
+
+  /// The client closes, so a wait in work() may end early. Called on another thread.
+  virtual void interrupt() {}
 };
 
 /// Has Worker::work() called soon. Thread-safe.

@@ -26,6 +26,9 @@ target_link_libraries(dlock_simulator PRIVATE dlock_simulation)
 
 add_test(NAME simulation.seeds COMMAND dlock_simulator 1 $<IF:$<CONFIG:Release>,4000,500>)
 
+# A late node, in a session that only errands kept alive.
+add_test(NAME simulation.seed_51473 COMMAND dlock_simulator 51473 1)
+
 add_test(NAME simulation.replays COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check-replay $<TARGET_FILE:dlock_simulator>)
 
 # One object cannot be exchanged where many files are compiled as one.

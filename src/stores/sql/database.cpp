@@ -1,6 +1,7 @@
 #include "stores/sql/database.hpp"
 
 #include <fmt/format.h>
+#include <sys/eventfd.h>
 
 #include <utility>
 
@@ -26,7 +27,12 @@ Database::Database(const Dialect& dialect, Settings settings, const Timing& timi
     : dialect_(&dialect),
       settings_(std::move(settings)),
       timing_(timing),
-      servers_(settings_.servers) {}
+      servers_(settings_.servers),
+      stop_(checked(eventfd(0, EFD_CLOEXEC), "eventfd")) {}
+
+void Database::interrupt() const {
+  eventfd_write(stop_.get(), 1);
+}
 
 std::string Database::table(std::string_view name) const {
   return settings_.prefix + std::string(name);
@@ -54,7 +60,7 @@ Connection& Database::open(Outbox& out) {
     const Duration limit =
         std::min(patience(), timing_.silence_limit() * std::min(1 + (setbacks_ / 2), 3U));
     const Instant deadline = BootClock::now() + (reached_ ? limit : patience());
-    connection_ = dialect_->connect(settings_, servers_.current(), deadline);
+    connection_ = dialect_->connect(settings_, servers_.current(), deadline, stop_.get());
     check_server(deadline, out);
     if (!check_tables(deadline)) {
       connection_->run({fmt::format(fmt::runtime(dialect_->schema), settings_.prefix)}, deadline);

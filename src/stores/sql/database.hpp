@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/descriptor.hpp"
 #include "core/rotation.hpp"
 #include "core/worker_store.hpp"
 #include "stores/sql/dialect.hpp"
@@ -30,6 +31,10 @@ class Database {
   /// When connected. `read` gets the results; it may throw DriverError. Throws StoreError.
   void run(const Script& script, const std::function<void(std::vector<Result>&)>& read);
 
+  /// Ends every wait for the server, now and later. Thread-safe. A thread that was left in a driver
+  /// would meet its libraries as they are torn down at exit.
+  void interrupt() const;
+
   /// How long the server may take just now.
   [[nodiscard]] Duration patience() const;
   [[nodiscard]] const Dialect& dialect() const { return *dialect_; }
@@ -51,6 +56,7 @@ class Database {
   Settings settings_;
   Timing timing_;
   Rotation servers_;
+  Descriptor stop_;
   std::unique_ptr<Connection> connection_;
   unsigned setbacks_ = 0;  // Since the last success.
   Duration latest_took_{};

@@ -73,9 +73,9 @@ struct Dialect {
   std::string_view product;
   std::uint16_t default_port;
   std::string_view default_schema;  ///< With its dot.
-  /// Throws DriverError. `settings` outlives the connection.
+  /// Throws DriverError. `settings` outlives the connection. Its waits end once `stop` is readable.
   std::unique_ptr<Connection> (*connect)(const Settings& settings, const Endpoint& server,
-                                         Instant deadline);
+                                         Instant deadline, int stop);
 
   /// The server's time as this statement runs, in microseconds since 1970.
   std::string_view now;

@@ -15,10 +15,11 @@ namespace {
 
 /// The library's own timeouts are in whole seconds, and its hook for waiting takes no argument.
 constinit thread_local Instant wait_until;  // NOLINT(cert-err58-cpp): it is a constant at first.
+constinit thread_local int wait_stop = -1;
 
 int wait_for_io(my_socket socket, my_bool reads, int /*timeout*/) {
   try {
-    await_socket(socket, reads != 0 ? POLLIN : POLLOUT, wait_until);
+    await_socket(socket, reads != 0 ? POLLIN : POLLOUT, wait_until, wait_stop);
     return 1;
   } catch (const DriverError&) {
     errno = ETIMEDOUT;
@@ -48,9 +49,11 @@ class MysqlPhrasing final : public PlainPhrasing {
 
 class MysqlConnection final : public Connection {
  public:
-  MysqlConnection(const Settings& settings, const Endpoint& server, Instant deadline) {
+  MysqlConnection(const Settings& settings, const Endpoint& server, Instant deadline, int stop)
+      : stop_(stop) {
     if (!handle_) throw DriverError("out of memory");
     wait_until = deadline;
+    wait_stop = stop_;
     set_options(settings, deadline);
     const auto& [user, password] = settings.credentials;
     if (mysql_real_connect(handle_.get(), settings.socket.empty() ? server.host.c_str() : nullptr,
@@ -72,6 +75,7 @@ class MysqlConnection final : public Connection {
 
   std::vector<Result> run(const Statements& statements, Instant deadline) override {
     wait_until = deadline;
+    wait_stop = stop_;
     const std::string text = fmt::to_string(fmt::join(statements, ";\n"));
     std::vector<Result> results;
     int status = mysql_real_query(handle_.get(), text.data(), text.size()) == 0 ? 0 : 1;
@@ -148,6 +152,7 @@ class MysqlConnection final : public Connection {
                       lost ? std::nullopt : statement);
   }
 
+  int stop_;
   std::unique_ptr<MYSQL, void (*)(MYSQL*)> handle_{mysql_init(nullptr), mysql_close};
   MysqlPhrasing phrasing_;
 };
@@ -165,8 +170,8 @@ void start_mysql_library() {
 }
 
 std::unique_ptr<Connection> connect_to_mysql(const Settings& settings, const Endpoint& server,
-                                             Instant deadline) {
-  return std::make_unique<MysqlConnection>(settings, server, deadline);
+                                             Instant deadline, int stop) {
+  return std::make_unique<MysqlConnection>(settings, server, deadline, stop);
 }
 
 }  // namespace dlock::detail::sql

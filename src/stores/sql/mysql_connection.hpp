@@ -9,6 +9,6 @@ void start_mysql_library();
 
 /// Through libmariadb, with a deadline on every wait. Throws DriverError.
 std::unique_ptr<Connection> connect_to_mysql(const Settings& settings, const Endpoint& server,
-                                             Instant deadline);
+                                             Instant deadline, int stop = -1);
 
 }  // namespace dlock::detail::sql

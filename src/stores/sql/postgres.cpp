@@ -14,8 +14,8 @@ namespace {
 using Kind = Failure::Kind;
 
 std::unique_ptr<Connection> connect(const Settings& settings, const Endpoint& server,
-                                    Instant deadline) {
-  return std::make_unique<PostgresConnection>(settings, server, deadline);
+                                    Instant deadline, int stop) {
+  return std::make_unique<PostgresConnection>(settings, server, deadline, "", stop);
 }
 
 Statements begin(Phrasing& phrasing, Duration lock_timeout) {

@@ -41,6 +41,8 @@ class SqlWorker final : public Worker {
     return std::min(waits_.due(), sweep_due());
   }
 
+  void interrupt() override { database_.interrupt(); }
+
  private:
   void fill(Batch& batch, std::deque<Request>& pending, Outbox& out) {
     batch.take(pending);
