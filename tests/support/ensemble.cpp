@@ -82,9 +82,12 @@ ZooKeeper::ZooKeeper(const Options& options) : Ensemble("zk://", options.size) {
     for (std::size_t j = 0; j < size() && size() > 1; ++j) {
       std::uint16_t peer_port = member(j).peer_port.number();
       std::uint16_t election_port = member(j).election_port.number();
-      if (j != i) peer_port = links_.emplace_back(i, j, peer_port).proxy.port();
+      if (j != i) peer_port = links_.emplace_back(i, j, peer_port, Proxy::State::cut).proxy.port();
       // A greater id that is called for an election calls back, and would go around the proxy.
-      if (j < i) election_port = links_.emplace_back(i, j, election_port).proxy.port();
+      // So a lesser one could not replace a connection, which must outlast the isolation.
+      if (j < i)
+        election_port =
+            links_.emplace_back(i, j, election_port, Proxy::State::stalled).proxy.port();
       if (j > i) election_port = refusing_.number();
       config += fmt::format("server.{}=127.0.0.1:{}:{}\n", j + 1, peer_port, election_port);
     }
@@ -110,7 +113,7 @@ bool ZooKeeper::leads(std::size_t member) {
 
 void ZooKeeper::isolate(std::size_t member) {
   for (Link& link : links_) {
-    if (link.from == member || link.to == member) link.proxy.set(Proxy::State::cut);
+    if (link.from == member || link.to == member) link.proxy.set(link.when_isolated);
   }
 }
 

@@ -98,9 +98,10 @@ class ZooKeeper final : public Ensemble {
   bool leads(std::size_t member) override;
 
   struct Link {
-    Link(std::size_t one, std::size_t other, std::uint16_t port)
-        : from(one), to(other), proxy(port) {}
+    Link(std::size_t one, std::size_t other, std::uint16_t port, Proxy::State broken)
+        : from(one), to(other), when_isolated(broken), proxy(port) {}
     std::size_t from, to;
+    Proxy::State when_isolated;
     Proxy proxy;
   };
   std::list<Link> links_;

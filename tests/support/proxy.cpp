@@ -146,13 +146,14 @@ void Proxy::serve(const std::stop_token& stop) {
         pairs_.push_back({.client = without_delay(std::move(client)), .server = {}});
       }
       pairs_.remove_if([this](Pair& pair) {
+        if (state_ == State::stalled) return false;
         // A client that would have tried again after a refusal cannot, as it is connected to us.
         if (!pair.server) pair.server = without_delay(connect_to(server_port_));
         if (!pair.server) return ++pair.tries > 4000;
         return state_ == State::down || !pump(pair, true) || !pump(pair, false);
       });
       for (const Pair& pair : pairs_) {
-        if (!pair.server) continue;
+        if (!pair.server || state_ == State::stalled) continue;
         sockets.push_back(interest_in(pair.client, pair.to_client, pair.to_server));
         sockets.push_back(interest_in(pair.server, pair.to_server, pair.to_client));
       }

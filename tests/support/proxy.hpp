@@ -16,8 +16,9 @@ class Proxy {
  public:
   enum class State : std::uint8_t {
     open,
-    cut,   ///< Takes everything and passes nothing on, without a word. What it took is lost.
-    down,  ///< Drops every connection, and each new one at once.
+    cut,      ///< Takes everything and passes nothing on, without a word. What it took is lost.
+    stalled,  ///< Takes nothing, and loses nothing.
+    down,     ///< Drops every connection, and each new one at once.
   };
 
   explicit Proxy(std::uint16_t server_port);
