@@ -55,6 +55,8 @@ std::vector<Scenario> ensemble_scenarios() {
                      },
                  .expect = Scenario::Expect::once_repeats});
   add_scenarios<Etcd>("etcd", {.size = 3, .durable = true}, all);
+  // Debian's etcd is older than 3.4.31, and so can revoke live leases when a paused leader wakes.
+  std::ranges::find(all, "etcd_pause", &Scenario::name)->expect = Scenario::Expect::may_drop;
   all.push_back(
       {.name = "etcd_clock",
        .impossible = "Go reads the clock without the C library, so it cannot be falsified"});

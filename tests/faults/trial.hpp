@@ -78,6 +78,7 @@ struct Scenario {
   enum class Expect : std::uint8_t {
     holds,
     once_repeats,  ///< Only a record may be lost.
+    may_drop,      ///< Claims may be lost, but tokens must rise.
     may_break,
     breaks  ///< Two holders must be seen, and the fence must refuse the stale one.
   };

@@ -48,9 +48,11 @@ class Case {
     const Call* of_writers = nullptr;
     for (const Call* const call : holds_) {
       const Call* const earlier = call->mode == Mode::exclusive ? of_all : of_writers;
-      // One that the store dropped may have been granted first, and only told later.
+      // One that the store dropped may have been granted first, and only told later. Its worker
+      // need not have learnt of that, so any drop in the run is taken for it.
+      const bool drops = call->dropped || !history_->drops.empty();
       if (earlier != nullptr && earlier->token >= call->token &&
-          !(call->dropped && earlier->granted > call->asked)) {
+          !(drops && earlier->granted > call->asked)) {
         report(Violation::Kind::token_order, call->granted, call->valid_to(),
                fmt::format("{} came after {}", who(*call), who(*earlier)));
       }
